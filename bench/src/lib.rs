@@ -1,0 +1,1 @@
+//! Benchmarks against nginx and runc.

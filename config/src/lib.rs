@@ -1,0 +1,1 @@
+//! Reads box.toml and policy.yaml, and decides requests.

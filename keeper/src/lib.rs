@@ -1,0 +1,1 @@
+//! Reads secrets and delivers policy to the supervisor.

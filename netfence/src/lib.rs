@@ -1,0 +1,1 @@
+//! The lockdown, the connect broker and the watchdog.

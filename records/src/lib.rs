@@ -1,0 +1,1 @@
+//! OCSF events, the journal and queries over it.

@@ -1,0 +1,1 @@
+//! Decides, resolves, terminates TLS, injects credentials and relays.

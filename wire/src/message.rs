@@ -1,0 +1,75 @@
+//! What each part may say to another. A variant's comment lists the descriptors that travel with it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Secret;
+
+/// The box's resolver, on port 53 of the workload's loopback.
+pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+
+/// Names one held `connect()` until it is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId(pub u64);
+
+/// The program that called `connect()`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    /// As the host sees it.
+    pub pid: u32,
+    /// Real paths in the container: the caller's executable, then its ancestors', nearest first.
+    pub programs: Vec<String>,
+}
+
+/// From the netfence to the supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromNetfence {
+    /// Always first. Descriptors: the resolver's UDP socket and TCP listener, inside the fenced namespace.
+    Resolver,
+    /// A TCP `connect()` to an address outside loopback is held until a [`ToNetfence`] answers it.
+    Connect { call: CallId, caller: Caller, destination: SocketAddr, blocking: bool },
+    /// Follows an `Accept`. Descriptor: the far end of the workload's connection, non-blocking.
+    Connected { call: CallId },
+    /// Follows an `Accept` when the caller is gone or its socket could not be connected.
+    Abandoned { call: CallId },
+}
+
+/// From the supervisor to the netfence.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToNetfence {
+    Accept { call: CallId },
+    /// The `connect()` fails with this error.
+    Fail { call: CallId, errno: i32 },
+}
+
+/// A policy as the keeper read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PolicySource {
+    pub text: String,
+    /// Paths that the policy names, each with the different real path that it has in the container.
+    pub links: Vec<(String, String)>,
+}
+
+/// From the keeper to the supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromKeeper {
+    /// The value of `[credentials.NAME]`. Each arrives once before `Begin`.
+    Credential {
+        name: String,
+        #[serde(with = "crate::secret")]
+        value: Secret,
+    },
+    /// Ends the set-up. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
+    /// Descriptor: the journal, open for appending.
+    Begin { policy: PolicySource, roots: Vec<u8> },
+}
+
+/// From the supervisor to the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToKeeper {
+    /// The set-up is accepted, and requests will be served.
+    Ready,
+    /// The supervisor is about to exit for this reason.
+    Failed(String),
+}
