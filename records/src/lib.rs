@@ -1,1 +1,22 @@
-//! OCSF events, the journal and queries over it.
+//! The journal of a run: OTLP JSON lines whose log records carry OCSF events.
+//!
+//! Writing: `event` says what can be recorded, `render` and `otlp` turn it into bytes, `journal` appends them.
+//! Reading: `reader` finds the lines, `entry` parses them, `summary` counts them.
+#![forbid(unsafe_code)]
+
+mod attribute;
+mod entry;
+mod event;
+mod journal;
+mod otlp;
+mod reader;
+mod render;
+mod summary;
+
+pub use entry::Entry;
+pub use event::{Action, Connection, Decision, Reason, Request, RunInfo, Verdict};
+pub use journal::Journal;
+pub use otlp::MAX_VALUE_BYTES;
+pub use reader::{Damage, DamageKind, Item, Reader};
+pub use render::Subject;
+pub use summary::{Summary, summarise};

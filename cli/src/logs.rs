@@ -1,0 +1,143 @@
+//! `agent-box logs`: prints the records of a box.
+
+use std::fmt::Write as _;
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use records::{Action, Damage, DamageKind, Entry, Item, Reader, Verdict};
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The box whose records to print, oldest run first
+    #[arg(value_name = "BOX")]
+    box_name: String,
+    /// Print only denials, and what `enforcement: audit` would have denied
+    #[arg(long)]
+    denied: bool,
+    /// Keep printing new records, of new runs too
+    #[arg(long, short)]
+    follow: bool,
+    /// Print one OCSF event a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, boxes_dir: &Path) -> Result<()> {
+    let name = &args.box_name;
+    let parts: Vec<_> = Path::new(name).components().collect();
+    ensure!(matches!(parts[..], [Component::Normal(_)]), "{name:?} is not the name of a box");
+    let box_dir = boxes_dir.join(name);
+    ensure!(
+        args.follow || !matches!(box_dir.try_exists(), Ok(false)),
+        "box {name:?} has no records in {}: check the name, or wait for its first run with --follow",
+        boxes_dir.display()
+    );
+    match print(&args, &box_dir, &mut BufWriter::new(io::stdout().lock())) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => {
+            let corrupt = result?;
+            ensure!(corrupt == 0, "the records of box {name:?} are incomplete; corrupt lines: {corrupt}");
+            Ok(())
+        }
+    }
+}
+
+/// Returns the number of corrupt lines.
+fn print(args: &Args, box_dir: &Path, out: &mut impl Write) -> io::Result<u64> {
+    let mut reader = Reader::of_box(box_dir)?.following(args.follow);
+    let mut corrupt = 0;
+    loop {
+        for item in &mut reader {
+            match item? {
+                Item::Entry(entry) if args.denied && !is_denial(&entry) => {}
+                Item::Entry(entry) if args.json => writeln!(out, "{}", inert(&entry.ocsf()?.to_string()))?,
+                Item::Entry(entry) => writeln!(out, "{}", inert(&describe(&entry)))?,
+                Item::Damage(damage) => {
+                    out.flush()?;
+                    warn(&damage)?;
+                    corrupt += u64::from(damage.kind != DamageKind::Torn);
+                }
+            }
+        }
+        out.flush()?;
+        if !args.follow {
+            return Ok(corrupt);
+        }
+        thread::sleep(FOLLOW_INTERVAL);
+        reader.refresh()?;
+    }
+}
+
+fn is_denial(entry: &Entry) -> bool {
+    matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
+}
+
+fn warn(damage: &Damage) -> io::Result<()> {
+    writeln!(io::stderr(), "agent-box: {}", inert(&damage.to_string()))
+}
+
+fn describe(entry: &Entry) -> String {
+    fn text(field: &Option<String>) -> &str {
+        field.as_deref().unwrap_or_default()
+    }
+    let verdict = entry.verdict.map_or("", Verdict::as_str);
+    let (host, port) = (text(&entry.host), entry.port.unwrap_or_default());
+    let place = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let (word, what) = match entry.action {
+        Action::RunStart => ("started", format!("run {} with policy {}", entry.run, text(&entry.policy))),
+        Action::RunEnd => ("ended", format!("run {}", entry.run)),
+        Action::Connect => (verdict, format!("connect {place}")),
+        Action::Request => {
+            (verdict, format!("{} {}://{place}{}", text(&entry.method), text(&entry.scheme), text(&entry.path)))
+        }
+    };
+    let mut line = format!("{} {word:<7} {what}", entry.timestamp());
+    let details = [
+        (" by ", &entry.program),
+        (", rule ", &entry.rule),
+        (", credential ", &entry.credential),
+        (" | why: ", &entry.reason),
+        (" | fix: ", &entry.fix),
+    ];
+    line.extend(details.into_iter().filter_map(|(label, value)| Some([label, value.as_deref()?])).flatten());
+    if entry.truncated {
+        line.push_str(" | cut short");
+    }
+    line
+}
+
+/// Escapes, as JSON does, each character that a terminal would act on or hide instead of showing.
+fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if matches!(character, ' '..='~') || character.escape_debug().len() == 1 {
+            shown.push(character);
+            continue;
+        }
+        for unit in character.encode_utf16(&mut [0; 2]) {
+            let _ = write!(shown, "\\u{unit:04x}");
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inert;
+
+    #[test]
+    fn text_from_the_workload_cannot_steer_a_terminal() {
+        assert_eq!(inert("/é\x1b[2J\n\u{9b}\u{202e}"), r"/é\u001b[2J\u000a\u009b\u202e");
+    }
+
+    #[test]
+    fn escaped_json_keeps_its_meaning() {
+        let event = serde_json::json!({ "path": "\"\\\u{7f}\u{202e}\u{e0001}" });
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&inert(&event.to_string())).unwrap(), event);
+    }
+}
