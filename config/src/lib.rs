@@ -1,1 +1,38 @@
-//! Reads box.toml and policy.yaml, and decides requests.
+//! Reads a box's two files, `policy.yaml` and `box.toml`, and decides connections and requests. Does no I/O.
+//!
+//! ```
+//! use agent_box_config::{Policy, Target};
+//!
+//! let policy = Policy::parse(
+//!     "version: 1
+//! network_policies:
+//!   github:
+//!     endpoints: [{ host: api.github.com, port: 443, access: read-only }]
+//!     binaries: [{ path: /usr/bin/curl }]",
+//! )?;
+//! let grant = policy.connect(&["/usr/bin/curl".into()], &"api.github.com".parse()?, 443)?;
+//! assert_eq!(grant.request("GET", &Target::parse("/zen")?)?.rule(), "github");
+//! assert!(grant.request("POST", &Target::parse("/gists")?).is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod box_config;
+mod decide;
+mod error;
+mod glob;
+mod host;
+mod name;
+mod policy;
+mod target;
+mod text;
+
+pub use box_config::{BoxConfig, Credential, Destination, Ingress, SecretSource, Sockets, Upstream};
+pub use decide::{Allowed, Cause, Denial, Grant};
+pub use error::{Error, Invalid};
+pub use host::{Host, HostName};
+pub use name::{BoxName, SecretName};
+pub use policy::{DENY_ALL, Filesystem, Policy, RunAs};
+pub use target::Target;
+pub use text::{MAX_FILE_BYTES, decode, printable};

@@ -1,0 +1,137 @@
+//! A secret, and where it may be sent.
+
+use std::path::PathBuf;
+
+use http::HeaderName;
+use toml::Spanned;
+
+use super::{
+    Destination, is_absolute,
+    schema::{self, Source, Text},
+    variable,
+};
+use crate::{Error, Host, SecretName, Target, text::clip};
+
+const MAX_PREFIX_BYTES: usize = 64;
+
+/// Headers that frame or route a request, or that end at the next hop.
+const RESERVED_HEADERS: [&str; 13] = [
+    "host",
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "connection",
+    "keep-alive",
+    "upgrade",
+    "te",
+    "trailer",
+    "expect",
+    "proxy-connection",
+    "proxy-authorization",
+    "http2-settings",
+];
+
+/// Binds a secret to destinations. It grants no access: only the policy does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credential {
+    /// Where the keeper finds the secret.
+    pub secret: SecretSource,
+    /// The variable in which the workload finds the placeholder.
+    pub env: String,
+    /// What the placeholder starts with; may be empty.
+    pub prefix: String,
+    /// The only header in which the placeholder is swapped, in lower case.
+    pub header: String,
+    /// Never empty.
+    pub destinations: Vec<Destination>,
+}
+
+/// Where a secret is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretSource {
+    /// `file:///absolute/path`.
+    File(PathBuf),
+    /// `secret://NAME`, where the name is a valid [`SecretName`].
+    Stored(String),
+}
+
+impl Credential {
+    /// Whether some request to this host and port may carry the secret.
+    pub fn binds_host(&self, host: &Host, port: u16) -> bool {
+        self.destinations.iter().any(|destination| destination.is_at(host, port))
+    }
+
+    /// Whether this request may carry the secret.
+    pub fn binds(&self, host: &Host, port: u16, target: &Target) -> bool {
+        self.destinations.iter().any(|destination| destination.is_at(host, port) && destination.holds(target))
+    }
+
+    pub(super) fn compile(source: Source, raw: &schema::Credential) -> Result<Self, Error> {
+        if let Some(positions) = &raw.positions {
+            check_positions(source, positions)?;
+        }
+        let destinations = raw.destinations.get_ref();
+        if destinations.is_empty() {
+            return Err(source.error(&raw.destinations, "`destinations` is empty; list the hosts that get this secret"));
+        }
+        let destinations =
+            destinations.iter().map(|text| text.get_ref().parse().map_err(|why| source.error(text, why)));
+        Ok(Self {
+            secret: secret(source, &raw.secret)?,
+            env: variable(source, &raw.env)?,
+            prefix: raw.prefix.as_ref().map_or(Ok(String::new()), |text| prefix(source, text))?,
+            header: raw.header.as_ref().map_or(Ok("authorization".into()), |text| header(source, text))?,
+            destinations: destinations.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// A value without a known scheme may be the secret itself, so no message repeats it.
+fn secret(source: Source, text: &Text) -> Result<SecretSource, Error> {
+    const FIX: &str = "write `secret://NAME` or `file:///absolute/path`";
+    match text.get_ref().split_once("://") {
+        Some(("file", path)) if is_absolute(path) => Ok(SecretSource::File(path.into())),
+        Some(("secret", name)) => match name.parse::<SecretName>() {
+            Ok(_) => Ok(SecretSource::Stored(name.to_owned())),
+            Err(why) => Err(source.error(text, why)),
+        },
+        Some((scheme @ ("env" | "cmd"), _)) => {
+            Err(source.error(text, format!("`{scheme}://` is not supported by this version of agent-box; {FIX}")))
+        }
+        _ => Err(source.error(text, format!("`secret` says where the secret is kept; {FIX}"))),
+    }
+}
+
+fn prefix(source: Source, text: &Text) -> Result<String, Error> {
+    let prefix = text.get_ref();
+    if prefix.len() > MAX_PREFIX_BYTES || !prefix.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.~".contains(&b)) {
+        let fix = format!("use up to {MAX_PREFIX_BYTES} letters, digits, `-`, `_`, `.` and `~`");
+        return Err(source.error(text, format!("`prefix` is how the key itself starts, such as `ghp_`; {fix}")));
+    }
+    Ok(prefix.clone())
+}
+
+fn header(source: Source, text: &Text) -> Result<String, Error> {
+    let fault = match text.get_ref().parse::<HeaderName>() {
+        Ok(name) if RESERVED_HEADERS.contains(&name.as_str()) => format!("`{name}` cannot carry a credential"),
+        Ok(name) => return Ok(name.to_string()),
+        Err(_) => "this is not a header's name".into(),
+    };
+    Err(source.error(text, format!("{fault}; name one such as `Authorization` or `X-Api-Key`")))
+}
+
+fn check_positions(source: Source, positions: &Spanned<Vec<Text>>) -> Result<(), Error> {
+    const FIX: &str = "write `positions = [\"header\"]`, or remove the key";
+    if positions.get_ref().is_empty() {
+        return Err(source.error(positions, format!("`positions` is empty; {FIX}")));
+    }
+    for position in positions.get_ref() {
+        let fault = match position.get_ref().as_str() {
+            "header" => continue,
+            "query" | "path" | "form" | "websocket" => "is not supported by this version of agent-box",
+            _ => "is unknown",
+        };
+        return Err(source.error(position, format!("the position `{}` {fault}; {FIX}", clip(position.get_ref()))));
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! `box.toml`: the operator's wiring.
+
+mod credential;
+mod destination;
+mod schema;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use toml::Spanned;
+
+pub use credential::{Credential, SecretSource};
+pub use destination::Destination;
+
+use crate::{Error, host::parse_port, name, text, text::clip};
+use schema::{Source, Text};
+
+/// A checked `box.toml`. The default is that of an empty file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BoxConfig {
+    /// `[agent.env]`: variables for the workload.
+    pub agent_env: BTreeMap<String, String>,
+    /// `[credentials.NAME]`.
+    pub credentials: BTreeMap<String, Credential>,
+    /// `[upstream]`.
+    pub upstream: Upstream,
+    /// `[ingress]`.
+    pub ingress: Ingress,
+    /// `[sockets]`.
+    pub sockets: Sockets,
+}
+
+/// How the supervisor reaches servers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Upstream {
+    /// Absolute paths of PEM files to trust besides the host's roots.
+    pub ca_files: Vec<PathBuf>,
+}
+
+/// What may reach the workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ingress {
+    /// The workload's ports that the engine's network may reach; each once, and never 0.
+    pub ports: Vec<u16>,
+}
+
+/// The host's Unix sockets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sockets {
+    /// Absolute host paths of those that the workload may reach.
+    pub allow: Vec<PathBuf>,
+}
+
+impl BoxConfig {
+    /// Reads a TOML document.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let source = Source(text::body(text)?);
+        let file = source.read()?;
+        let mut config = Self {
+            upstream: Upstream { ca_files: absolute_paths(source, &file.upstream.ca_files)? },
+            ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
+            sockets: Sockets { allow: absolute_paths(source, &file.sockets.allow)? },
+            ..Self::default()
+        };
+        for (name, value) in file.agent.env {
+            let name = variable(source, &name)?;
+            if value.get_ref().contains('\0') {
+                return Err(source.error(&value, "a variable cannot hold a NUL character; remove it"));
+            }
+            config.agent_env.insert(name, value.into_inner());
+        }
+        let mut owners = BTreeMap::new();
+        for (name, raw) in &file.credentials {
+            name::check("credential", name.get_ref()).map_err(|why| source.error(name, why))?;
+            let credential = Credential::compile(source, raw)?;
+            let env = &credential.env;
+            if config.agent_env.contains_key(env) {
+                return Err(source.error(&raw.env, format!("`{env}` is also set in [agent.env]; remove it there")));
+            }
+            if let Some(other) = owners.insert(env.clone(), name.get_ref()) {
+                return Err(source.error(&raw.env, format!("credential `{other}` also uses `{env}`; rename one `env`")));
+            }
+            config.credentials.insert(name.get_ref().clone(), credential);
+        }
+        Ok(config)
+    }
+}
+
+fn variable(source: Source, text: &Text) -> Result<String, Error> {
+    let name = text.get_ref();
+    if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b)) {
+        return Err(source.error(text, "this is not a variable's name; use letters, digits and `_`"));
+    }
+    Ok(name.clone())
+}
+
+fn absolute_paths(source: Source, paths: &[Text]) -> Result<Vec<PathBuf>, Error> {
+    let check = |text: &Text| match text.get_ref() {
+        path if is_absolute(path) => Ok(path.into()),
+        path => Err(source.error(text, format!("`{}` is not an absolute path; write it from `/`", clip(path)))),
+    };
+    paths.iter().map(check).collect()
+}
+
+fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') && !path.contains('\0')
+}
+
+fn ports(source: Source, numbers: &[Spanned<i64>]) -> Result<Vec<u16>, Error> {
+    let mut ports = Vec::new();
+    for number in numbers {
+        let port = parse_port(&number.get_ref().to_string()).map_err(|why| source.error(number, why))?;
+        if ports.contains(&port) {
+            return Err(source.error(number, format!("port {port} is listed twice; remove one")));
+        }
+        ports.push(port);
+    }
+    Ok(ports)
+}

@@ -1,0 +1,81 @@
+//! The shape of `box.toml`, as written. Values keep their positions, and are checked when compiled.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{Error, text::clip};
+
+pub type Text = Spanned<String>;
+
+/// Keys that this version refuses by name.
+const UNSUPPORTED_KEYS: [&str; 2] = ["telemetry", "proxy"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct File {
+    pub agent: Agent,
+    pub credentials: BTreeMap<Text, Credential>,
+    pub upstream: Upstream,
+    pub ingress: Ingress,
+    pub sockets: Sockets,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [agent.env]")]
+pub struct Agent {
+    pub env: BTreeMap<Text, Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [credentials.github]")]
+pub struct Credential {
+    pub secret: Text,
+    pub env: Text,
+    pub prefix: Option<Text>,
+    pub header: Option<Text>,
+    pub destinations: Spanned<Vec<Text>>,
+    pub positions: Option<Spanned<Vec<Text>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [upstream]")]
+pub struct Upstream {
+    pub ca_files: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [ingress]")]
+pub struct Ingress {
+    pub ports: Vec<Spanned<i64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [sockets]")]
+pub struct Sockets {
+    pub allow: Vec<Text>,
+}
+
+/// The file's text, which turns offsets into lines and columns.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(pub &'a str);
+
+impl Source<'_> {
+    pub fn read(self) -> Result<File, Error> {
+        toml::from_str(self.0).map_err(|error: toml::de::Error| {
+            let message = error.message();
+            let unsupported =
+                UNSUPPORTED_KEYS.iter().find(|key| message.starts_with(&format!("unknown field `{key}`")));
+            let message = match unsupported {
+                Some(key) => format!("`{key}` is not supported by this version of agent-box; remove it"),
+                None => clip(message).into_owned(),
+            };
+            Error::at_offset(self.0, error.span().map_or(0, |span| span.start), message)
+        })
+    }
+
+    pub fn error<T>(self, value: &Spanned<T>, message: impl ToString) -> Error {
+        Error::at_offset(self.0, value.span().start, message)
+    }
+}

@@ -1,0 +1,77 @@
+//! Whether a program may connect to a host and port.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{
+    Cause, Denial, Grant, Handling, address,
+    denial::{list, literal},
+};
+use crate::{
+    Host,
+    policy::{endpoint::Endpoint, network::Network},
+    text::clip,
+};
+
+/// etcd, the Kubernetes API and the kubelet.
+const FORBIDDEN_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
+
+pub fn connect(network: &Network, programs: &[String], host: &Host, port: u16) -> Result<Grant, Denial> {
+    let host = match host {
+        Host::Ip(address) => Host::from(*address),
+        Host::Name(_) => host.clone(),
+    };
+    if FORBIDDEN_PORTS.contains(&port) {
+        let message = format!("{} is denied: port {port} belongs to a cluster's control plane", host.with_port(port));
+        let fix = "no rule in policy.yaml can allow this port; serve it on another";
+        return Err(Denial::new(Cause::ForbiddenPort, None, message, fix));
+    }
+    if let Host::Ip(address) = host {
+        address::check_reachable(&host, port, address)?;
+    }
+    let mut endpoints: SmallVec<[Arc<Endpoint>; 4]> = network
+        .endpoints_of(&host)
+        .filter(|endpoint| endpoint.ports.contains(&port) && network.rules[endpoint.rule_index].admits(programs))
+        .cloned()
+        .collect();
+    if endpoints.is_empty() {
+        return Err(explain(network, programs, &host, port));
+    }
+    endpoints.sort_by_key(|endpoint| (Handling::of(endpoint), endpoint.rule_index));
+    Ok(Grant { host, port, endpoints })
+}
+
+/// Says how near the policy comes to allowing a connection that it denies.
+fn explain(network: &Network, programs: &[String], host: &Host, port: u16) -> Denial {
+    let program = programs.first().map_or("an unknown program".into(), |program| clip(program));
+    let denied = format!("{} is denied to {program}", host.with_port(port));
+    let binary = format!("{{path: {}}}", literal(programs.first().map_or("/path/to/program", String::as_str)));
+    let endpoint = format!("{{host: '{host}', port: {port}}}");
+    let add_rule = format!(
+        "in policy.yaml, add under network_policies: '{host}-{port}': {{endpoints: [{endpoint}], binaries: [{binary}]}}"
+    );
+    let rule_of = |endpoint: &&Arc<Endpoint>| &network.rules[endpoint.rule_index];
+    let mut named: Vec<_> = network.endpoints_of(host).collect();
+    named.sort_by_key(|endpoint| endpoint.rule_index);
+    let on_port: Vec<_> = named.iter().copied().filter(|endpoint| endpoint.ports.contains(&port)).collect();
+
+    if let Some(nearest) = on_port.first() {
+        let rule = &nearest.rule;
+        let allowed = list(on_port.iter().flat_map(|e| &rule_of(e).binaries).map(|binary| &binary.pattern));
+        let why = match allowed.is_empty() {
+            true => format!("rule {rule} lists no binaries"),
+            false => format!("the host is allowed only for {allowed}"),
+        };
+        let fix = format!("in policy.yaml, add to network_policies.{rule}.binaries: {binary}");
+        return Denial::new(Cause::ProgramNotAllowed, Some(rule), format!("{denied}: {why}"), fix);
+    }
+    if named.is_empty() {
+        return Denial::new(Cause::HostNotAllowed, None, format!("{denied}: no rule names this host"), add_rule);
+    }
+    let ports = list(named.iter().flat_map(|endpoint| &endpoint.ports));
+    let rule = named.iter().find(|endpoint| rule_of(endpoint).admits(programs)).map(|endpoint| &endpoint.rule);
+    let fix =
+        rule.map_or(add_rule, |rule| format!("in policy.yaml, add to network_policies.{rule}.endpoints: {endpoint}"));
+    Denial::new(Cause::PortNotAllowed, rule, format!("{denied}: the host is allowed only on port {ports}"), fix)
+}

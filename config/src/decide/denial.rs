@@ -1,0 +1,113 @@
+//! What was denied, why, and how to allow it.
+
+use std::{fmt, sync::Arc};
+
+use crate::text::{clip, printable};
+
+/// How many programs, ports or rules a message lists.
+const MAX_LISTED: usize = 6;
+
+/// The kind of a denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// No rule names the host.
+    HostNotAllowed,
+    /// Rules name the host, on other ports.
+    PortNotAllowed,
+    /// Rules name the host and port, for other programs.
+    ProgramNotAllowed,
+    /// The port belongs to a cluster's control plane.
+    ForbiddenPort,
+    /// The address is one that no policy can allow.
+    ForbiddenAddress,
+    /// A wildcard's name resolved to a private address.
+    PrivateAddress,
+    /// The address is outside `allowed_ips`.
+    AddressNotAllowed,
+    /// No rule allows the request.
+    RequestNotAllowed,
+    /// A deny rule matches the request.
+    DenyRule,
+    /// The request is allowed as written, but not with its encoded separators decoded.
+    EncodedSlash,
+    /// The request's target has no canonical form.
+    MalformedTarget,
+}
+
+impl Cause {
+    /// The name in records and replies.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::HostNotAllowed => "host_not_allowed",
+            Self::PortNotAllowed => "port_not_allowed",
+            Self::ProgramNotAllowed => "program_not_allowed",
+            Self::ForbiddenPort => "forbidden_port",
+            Self::ForbiddenAddress => "forbidden_address",
+            Self::PrivateAddress => "private_address",
+            Self::AddressNotAllowed => "address_not_allowed",
+            Self::RequestNotAllowed => "request_not_allowed",
+            Self::DenyRule => "deny_rule",
+            Self::EncodedSlash => "encoded_slash",
+            Self::MalformedTarget => "malformed_target",
+        }
+    }
+}
+
+/// A refusal. It displays as one printable line that says what was denied and why, and holds no query value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    cause: Cause,
+    rule: Option<Arc<str>>,
+    message: String,
+    fix: String,
+}
+
+impl Denial {
+    pub(crate) fn new(cause: Cause, rule: Option<&Arc<str>>, message: String, fix: impl AsRef<str>) -> Self {
+        Self { cause, rule: rule.cloned(), message: printable(&message), fix: printable(fix.as_ref()) }
+    }
+
+    /// The kind of denial.
+    pub fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    /// The key of the rule that denied, or that came closest to allowing.
+    pub fn rule(&self) -> Option<&str> {
+        self.rule.as_deref()
+    }
+
+    /// One printable line that says what to add to or change in `policy.yaml`.
+    pub fn fix(&self) -> String {
+        self.fix.clone()
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Denial {}
+
+/// The first few distinct items, with commas between.
+pub(super) fn list(items: impl Iterator<Item = impl ToString>) -> String {
+    let mut listed = Vec::new();
+    for item in items {
+        let item = clip(&item.to_string()).into_owned();
+        if listed.contains(&item) {
+            continue;
+        }
+        if listed.len() == MAX_LISTED {
+            return listed.join(", ") + " and more";
+        }
+        listed.push(item);
+    }
+    listed.join(", ")
+}
+
+/// The YAML string whose glob matches `text` alone. A workload chooses `text`, and an operator pastes the result.
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", crate::glob::escape(&clip(text)).replace('\'', "''"))
+}

@@ -1,0 +1,87 @@
+//! Runs the YAML parser within limits, and turns what goes wrong into errors with positions.
+
+use serde_saphyr::{Error as YamlError, Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::schema::{File, Text, UNSUPPORTED_KEYS};
+use crate::{Error, MAX_FILE_BYTES, text::clip};
+
+const MAX_DEPTH: usize = 64;
+const MAX_ALIASES: usize = 100;
+
+pub fn read(text: &str) -> Result<File, Error> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_aliases: MAX_ALIASES,
+            max_total_scalar_bytes: 2 * MAX_FILE_BYTES,
+            enforce_alias_anchor_ratio: false,
+        },
+        strict_booleans: true,
+        coerce_quoted_scalars: true,
+        reject_unsupported_tags: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| at(error.location().unwrap_or(Location::UNKNOWN), explain(error.original_error())))
+}
+
+fn explain(error: &YamlError) -> String {
+    match error {
+        YamlError::SerdeUnknownField { field, .. } if UNSUPPORTED_KEYS.contains(&field.as_str()) => {
+            format!("`{field}` is not supported by this version of agent-box; remove it")
+        }
+        YamlError::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{}`; check its spelling and indentation, or use {}", clip(field), one_of(expected))
+        }
+        YamlError::SerdeMissingField { field: "version", .. } | YamlError::Eof { .. } => {
+            "`version` is missing; start the file with `version: 1`".into()
+        }
+        YamlError::SerdeMissingField { field, .. } => format!("`{field}` is missing; add it"),
+        YamlError::DuplicateMappingKey { key, .. } => {
+            format!("duplicate key `{}`; merge the two, or rename one", clip(key.as_deref().unwrap_or_default()))
+        }
+        YamlError::MultipleDocuments { .. } => "a second document starts here; keep only one".into(),
+        YamlError::NullIntoString { .. } => "a value is missing; write one, or remove the key".into(),
+        YamlError::InvalidBooleanStrict { .. } => "this is not a boolean; write `true` or `false`".into(),
+        YamlError::UnknownAnchor { .. } => "this alias has no anchor; put a glob that starts with `*` in quotes".into(),
+        YamlError::Budget { .. } => format!(
+            "the file is too complex; nest at most {MAX_DEPTH} deep, and use at most {MAX_ALIASES} aliases of small values"
+        ),
+        YamlError::ExternalMessage { .. } => format!(
+            "invalid YAML: {}; indent with spaces, and put values that hold `*`, `: ` or brackets in quotes",
+            clip(&UserMessageFormatter.format_message(error))
+        ),
+        _ => clip(&UserMessageFormatter.format_message(error)).into_owned(),
+    }
+}
+
+fn at(location: Location, message: impl ToString) -> Error {
+    Error::new(location.line() as usize, location.column() as usize, message)
+}
+
+fn one_of(words: &[&str]) -> String {
+    format!("`{}`", words.join("`, `"))
+}
+
+/// A value that knows where it was written.
+pub trait Located {
+    fn error(&self, message: impl ToString) -> Error;
+}
+
+impl<T> Located for Spanned<T> {
+    fn error(&self, message: impl ToString) -> Error {
+        at(self.defined, message)
+    }
+}
+
+/// The meaning of a key that takes one of a few words, in any letter case.
+pub fn keyword<T: Copy>(key: &str, word: &Option<Text>, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
+    let Some(word) = word else { return Ok(None) };
+    match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(&word.value)) {
+        Some((_, meaning)) => Ok(Some(*meaning)),
+        None => {
+            let words: Vec<_> = choices.iter().map(|(choice, _)| *choice).collect();
+            Err(word.error(format!("`{key}` cannot be `{}`; use one of {}", clip(&word.value), one_of(&words))))
+        }
+    }
+}
