@@ -33,7 +33,12 @@ struct Packet {
     descriptors: Vec<OwnedFd>,
 }
 
-/// Sends `Out` and receives `In`. A closed peer shows as `UnexpectedEof` or `BrokenPipe`.
+/// Whether an error from a [`Channel`] means that the peer has closed it.
+pub fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
+/// Sends `Out` and receives `In`.
 pub struct Channel<Out, In> {
     socket: OwnedFd,
     outbox: VecDeque<Packet>,

@@ -5,6 +5,6 @@ mod channel;
 mod message;
 mod secret;
 
-pub use channel::{Channel, Received};
+pub use channel::{Channel, Received, is_hang_up};
 pub use message::*;
 pub use secret::Secret;

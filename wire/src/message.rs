@@ -38,9 +38,14 @@ pub enum FromNetfence {
 /// From the supervisor to the netfence.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToNetfence {
-    Accept { call: CallId },
+    Accept {
+        call: CallId,
+    },
     /// The `connect()` fails with this error.
-    Fail { call: CallId, errno: i32 },
+    Fail {
+        call: CallId,
+        errno: i32,
+    },
 }
 
 /// A policy as the keeper read it.

@@ -1,0 +1,76 @@
+//! The fenced network namespace: loopback, the resolver's sockets and the relay's, and nothing else.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::net::{SocketAddrV4, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use anyhow::{Context, Result, anyhow};
+use nix::sched::{CloneFlags, setns, unshare};
+use rustix::process::{WaitOptions, waitpid};
+use wire::{Channel, RESOLVER};
+
+use crate::sys;
+
+/// Where a permitted connection really goes. No program binds this port, so none finds it taken.
+pub const RELAY: SocketAddrV4 = SocketAddrV4::new(RESOLVER, 1);
+
+pub struct Fence {
+    pub namespace: OwnedFd,
+    pub relay: TcpListener,
+    /// UDP, then TCP.
+    pub resolver: Vec<OwnedFd>,
+}
+
+impl Fence {
+    /// Moves this process into a new fenced namespace. A workload with a user namespace of its own can only enter one
+    /// that belongs to it: `owner` is then a pidfd of that workload.
+    pub fn enter_new(owner: Option<BorrowedFd>, sysctls: &[(String, String)]) -> Result<Self> {
+        let namespace = match owner {
+            None => create(sysctls)?,
+            Some(workload) => {
+                let namespace = create_in(workload, sysctls)?;
+                setns(&namespace, CloneFlags::CLONE_NEWNET)?;
+                namespace
+            }
+        };
+        let udp = UdpSocket::bind((std::net::Ipv4Addr::UNSPECIFIED, 0))?;
+        // glibc's AI_ADDRCONFIG finds no IPv4 on a machine whose only address is 127.0.0.1.
+        sys::raise_loopback(udp.as_fd(), RESOLVER).context("cannot bring up loopback")?;
+        let relay = TcpListener::bind(RELAY)?;
+        relay.set_nonblocking(true)?;
+        let resolver = vec![UdpSocket::bind((RESOLVER, 53))?.into(), TcpListener::bind((RESOLVER, 53))?.into()];
+        Ok(Self { namespace, relay, resolver })
+    }
+}
+
+fn create(sysctls: &[(String, String)]) -> Result<OwnedFd> {
+    unshare(CloneFlags::CLONE_NEWNET).context("cannot create a network namespace")?;
+    // An image that expects root may listen on a low port.
+    fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
+    for (name, value) in sysctls {
+        match fs::write(format!("/proc/sys/{}", name.replace('.', "/")), value) {
+            // It names an interface of the engine's.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            result => result.with_context(|| format!("cannot set {name}"))?,
+        }
+    }
+    Ok(File::open("/proc/self/ns/net")?.into())
+}
+
+/// There is no way back out of a user namespace, so a child goes in.
+fn create_in(workload: BorrowedFd, sysctls: &[(String, String)]) -> Result<OwnedFd> {
+    let (mut parent, mut child) = Channel::<(), Result<(), String>>::pair()?;
+    let pid = sys::fork(CloneFlags::empty(), move || {
+        let made = setns(workload, CloneFlags::CLONE_NEWUSER).map_err(Into::into).and_then(|()| create(sysctls));
+        let sent = match made {
+            Ok(namespace) => child.send(&Ok(()), vec![namespace]),
+            Err(error) => child.send(&Err(format!("{error:#}")), vec![]),
+        };
+        sent.is_err().into()
+    })?;
+    let (result, mut descriptors) = parent.receive()?;
+    waitpid(Some(pid), WaitOptions::empty())?;
+    result.map_err(|error| anyhow!(error))?;
+    descriptors.pop().context("no namespace arrived")
+}

@@ -1,0 +1,71 @@
+//! System calls that no library wraps safely.
+
+mod notify;
+mod process;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+pub use notify::{Answer, Listener, Notification};
+pub use process::{close_all_but, exit, fork, inherited, reset_signals};
+
+fn check(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn seccomp(program: &[u8], flags: libc::c_ulong) -> io::Result<libc::c_long> {
+    let len = u16::try_from(program.len() / size_of::<libc::sock_filter>()).map_err(io::Error::other)?;
+    let header = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
+    // SAFETY: the kernel only copies `len` instructions out of `program`, which holds at least that many.
+    check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &header) })
+}
+
+/// Adds a compiled seccomp filter to this thread.
+pub fn load_filter(program: &[u8]) -> io::Result<()> {
+    seccomp(program, 0).map(drop)
+}
+
+/// Adds a filter whose held calls go to the returned listener. Once the listener has read a call, only a fatal signal
+/// interrupts it, so a call is never acted on twice.
+pub fn load_filter_with_listener(program: &[u8]) -> io::Result<OwnedFd> {
+    let listener =
+        seccomp(program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)?;
+    // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
+}
+
+/// The kernel's Landlock version, or 0 if it has none.
+pub fn landlock_abi() -> i32 {
+    const VERSION: u32 = 1;
+    // SAFETY: a version query takes a null pointer and a zero size.
+    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, VERSION) };
+    version.max(0) as i32
+}
+
+pub fn landlock_restrict(ruleset: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+}
+
+/// Connects to an address exactly as the workload wrote it.
+pub fn connect(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel only copies `address.len()` bytes out of `address`.
+    let result =
+        unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as libc::socklen_t) };
+    check(result.into()).map(drop)
+}
+
+/// Brings loopback up in the socket's namespace, with one more address.
+pub fn raise_loopback(socket: BorrowedFd, alias: Ipv4Addr) -> io::Result<()> {
+    let set = |name: &str, command, value| {
+        let mut request = libc::ifreq { ifr_name: [0; libc::IFNAMSIZ], ifr_ifru: value };
+        request.ifr_name.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from as libc::c_char);
+        // SAFETY: both commands read one `ifreq`, whose union holds the member that the command uses.
+        check(unsafe { libc::ioctl(socket.as_raw_fd(), command, &request) }.into()).map(drop)
+    };
+    set("lo", libc::SIOCSIFFLAGS, libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as libc::c_short })?;
+    let mut address = libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data: [0; 14] };
+    address.sa_data[2..6].copy_from_slice(&alias.octets().map(|octet| octet as libc::c_char));
+    set("lo:box", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr: address })
+}

@@ -1,0 +1,60 @@
+//! Making a process, and cleaning what it inherits.
+
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
+
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use rustix::process::Pid;
+
+use super::check;
+
+/// Runs `child` in a copy of this process, in the given new namespaces, and exits with its result.
+/// The process must have one thread, as libcontainer also requires.
+pub fn fork(namespaces: CloneFlags, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    let flags = (namespaces.bits() | libc::SIGCHLD) as libc::c_ulong;
+    // SAFETY: with no stack and no sharing flag, `clone` is `fork`. With one thread, the copy finds no lock held.
+    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
+    match Pid::from_raw(pid as i32) {
+        Some(pid) => Ok(pid),
+        // A panic must not unwind into the parent's code.
+        None => exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(101)),
+    }
+}
+
+/// Exits without running the parent's exit handlers or flushing its buffers.
+pub fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` has no precondition.
+    unsafe { libc::_exit(code) }
+}
+
+/// Closes every descriptor from `first` up, except `keep`. For a forked child that never returns to the code that
+/// owns them.
+pub fn close_all_but(first: RawFd, keep: &[RawFd]) -> io::Result<()> {
+    let mut keep: Vec<RawFd> = keep.iter().copied().filter(|fd| *fd >= first).chain([RawFd::MAX]).collect();
+    keep.sort_unstable();
+    let mut from = first;
+    for kept in keep {
+        if from < kept {
+            // SAFETY: the owners of these descriptors are the parent's values, which the child neither uses nor drops.
+            check(unsafe { libc::syscall(libc::SYS_close_range, from, kept - 1, 0) })?;
+        }
+        from = kept.saturating_add(1);
+    }
+    Ok(())
+}
+
+/// A descriptor that the engine passed to this process, if it is open.
+pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
+    // SAFETY: F_GETFD takes no pointer; it only tells whether the number is open, and how.
+    let flags = unsafe { libc::fcntl(fd, libc::F_GETFD) };
+    // SAFETY: this process opens everything close-on-exec, so one without the flag was inherited and is never closed.
+    (flags == 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+/// Undoes what `execve` would otherwise pass on: Rust's ignored SIGPIPE, and blocked signals.
+pub fn reset_signals() -> io::Result<()> {
+    // SAFETY: the default action installs no handler.
+    unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
+    Ok(SigSet::empty().thread_set_mask()?)
+}
