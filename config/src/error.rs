@@ -26,6 +26,17 @@ impl Error {
         Self { line: line.max(1), column: column.max(1), message: printable(&message.to_string()) }
     }
 
+    /// Adds what pasting from a page left on the faulty line, which a parser's own message does not name.
+    pub(crate) fn noting_paste(mut self, text: &str) -> Self {
+        let line = text.lines().nth(self.line - 1).unwrap_or_default();
+        if line.starts_with("```") {
+            self.message = "this line is a Markdown code fence; remove it and the one that closes it".into();
+        } else if line.contains('\u{a0}') {
+            self.message.insert_str(0, "this line holds a no-break space, so retype its spaces; as it stands, ");
+        }
+        self
+    }
+
     pub(crate) fn at_offset(text: &str, offset: usize, message: impl ToString) -> Self {
         let before = text.get(..offset).unwrap_or(text);
         let last_line = before.rsplit('\n').next().unwrap_or(before);

@@ -54,7 +54,7 @@ impl BoxConfig {
     /// Reads a TOML document.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let source = Source(text::body(text)?);
-        let file = source.read()?;
+        let file = source.read().map_err(|error| error.noting_paste(source.0))?;
         let mut config = Self {
             upstream: Upstream { ca_files: absolute_paths(source, &file.upstream.ca_files)? },
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },

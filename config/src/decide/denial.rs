@@ -109,5 +109,10 @@ pub(super) fn list(items: impl Iterator<Item = impl ToString>) -> String {
 
 /// The YAML string whose glob matches `text` alone. A workload chooses `text`, and an operator pastes the result.
 pub(super) fn literal(text: &str) -> String {
-    format!("'{}'", crate::glob::escape(&clip(text)).replace('\'', "''"))
+    quoted(&crate::glob::escape(&clip(text)))
+}
+
+/// `text` as a YAML string.
+pub(super) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }

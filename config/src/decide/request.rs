@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::{
     Cause, Denial, Grant,
-    denial::{list, literal},
+    denial::{list, literal, quoted},
 };
 use crate::{
     Target,
-    glob::Glob,
     policy::endpoint::{Allows, Rest},
     text::clip,
 };
@@ -56,7 +55,7 @@ pub fn judge(grant: &Grant, method: &str, target: &Target) -> Result<Allowed, De
     }
     let mut allowed = written.allowed(Request::not_allowed)?;
     if let Some(resplit) = resplit
-        && !written.candidates().any(|(_, rest)| rest.allows_encoded_slash && written.fits(rest))
+        && !written.allowing().any(|(_, rest)| rest.allows_encoded_slash)
     {
         let second = resplit.allowed(|request| request.not_allowed_once_decoded(&allowed.rule))?;
         if allowed.audited.is_none() && second.audited.is_some() {
@@ -76,13 +75,12 @@ impl<'a> Request<'a> {
 
     /// The endpoints whose own `path` holds the request.
     fn candidates(self) -> impl Iterator<Item = Candidate<'a>> {
-        self.inspecting().filter(move |(_, rest)| rest.path.as_ref().is_none_or(|glob| glob.matches(self.path)))
+        self.inspecting().filter(move |(_, rest)| rest.path.as_ref().is_none_or(|own| own.glob.matches(self.path)))
     }
 
     /// The candidate with the most literal `path`. In a tie, one that enforces.
     fn selected(self) -> Option<Candidate<'a>> {
-        let literal_chars = |rest: &Rest| rest.path.as_ref().map_or(0, Glob::literal_chars);
-        self.candidates().min_by_key(|(_, rest)| (std::cmp::Reverse(literal_chars(rest)), rest.audits))
+        self.candidates().min_by_key(|(_, rest)| (std::cmp::Reverse(rest.rank()), rest.audits))
     }
 
     fn query(self) -> &'a str {
@@ -96,8 +94,16 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// The candidates that allow the request, but for those that a more literal one in the same rule overrides.
+    fn allowing(self) -> impl Iterator<Item = Candidate<'a>> {
+        self.candidates().filter(move |(rule, rest)| {
+            self.fits(rest)
+                && !self.candidates().any(|(its_rule, other)| its_rule == *rule && other.rank() > rest.rank())
+        })
+    }
+
     fn allowed(self, explain: impl FnOnce(Self) -> Denial) -> Result<Allowed, Denial> {
-        if let Some((rule, _)) = self.candidates().find(|(_, rest)| self.fits(rest)) {
+        if let Some((rule, _)) = self.allowing().next() {
             return Ok(Allowed { rule: rule.clone(), audited: None });
         }
         match self.selected() {
@@ -117,13 +123,13 @@ impl<'a> Request<'a> {
     }
 
     fn not_allowed(self) -> Denial {
-        let allow = format!("{{allow: {{method: {}, path: {}}}}}", literal(self.method), literal(self.path));
-        let add_endpoint = |rule| {
-            let Grant { host, port, .. } = self.grant;
-            format!(
-                "in policy.yaml, add to network_policies.{rule}.endpoints: {{host: '{host}', port: {port}, rules: [{allow}]}}"
-            )
-        };
+        let Grant { host, port, .. } = self.grant;
+        let allow = format!("{{allow: {{method: {}, path: {}}}}}", literal(self.method), literal(self.target.path()));
+        let slash = if self.target.resplit_path().is_some() { ", allow_encoded_slash: true" } else { "" };
+        let scope = self.selected().and_then(|(_, rest)| rest.path.as_ref());
+        let path = scope.map(|scope| format!(", path: {}", quoted(&scope.pattern))).unwrap_or_default();
+        let endpoint = format!("{{host: '{host}', port: {port}{path}, rules: [{allow}]{slash}}}");
+        let add_endpoint = |rule| format!("in policy.yaml, add to network_policies.{rule}.endpoints: {endpoint}");
         let Some((rule, rest)) = self.selected() else {
             let rule = &self.grant.endpoints[0].rule;
             let why = format!("it is outside the `path` of every endpoint in rule {rule}");

@@ -48,11 +48,18 @@ pub enum Hosts {
 /// An endpoint's request rules.
 #[derive(Debug)]
 pub struct Rest {
-    pub path: Option<Glob>,
+    pub path: Option<Scope>,
     pub audits: bool,
     pub allows_encoded_slash: bool,
     pub allows: Allows,
     pub denies: Vec<Matcher>,
+}
+
+/// An endpoint's own `path`.
+#[derive(Debug)]
+pub struct Scope {
+    pub pattern: String,
+    pub glob: Glob,
 }
 
 #[derive(Debug)]
@@ -72,6 +79,19 @@ pub enum Access {
 enum Protocol {
     Tcp,
     Rest,
+}
+
+impl Scope {
+    fn compile(text: &Text) -> Result<Self, Error> {
+        Ok(Self { pattern: text.value.clone(), glob: matcher::path_glob(text, Syntax::EndpointPath)? })
+    }
+}
+
+impl Rest {
+    /// Among endpoints whose `path` holds a request, the highest rank is selected.
+    pub fn rank(&self) -> usize {
+        self.path.as_ref().map_or(0, |scope| scope.glob.literal_chars())
+    }
 }
 
 impl Access {
@@ -201,7 +221,7 @@ fn rest(spanned: &Spanned<schema::Endpoint>, protocol: Option<Protocol>) -> Resu
     let denies = entries("deny_rules", &raw.deny_rules)?.iter().map(|deny| Matcher::compile(deny, Effect::Deny));
     let denies = denies.collect::<Result<Vec<_>, _>>()?;
     let path = raw.path.as_ref().filter(|path| !path.value.is_empty());
-    let path = path.map(|path| matcher::path_glob(path, Syntax::EndpointPath)).transpose()?;
+    let path = path.map(Scope::compile).transpose()?;
     let allows = match access {
         Some(access) => Allows::Preset(access),
         None if !rules.is_empty() => Allows::Rules(rules),

@@ -32,7 +32,8 @@ pub struct Policy {
 impl Policy {
     /// Reads one YAML or JSON document.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let file = yaml::read(text::body(text)?)?;
+        let body = text::body(text)?;
+        let file = yaml::read(body).map_err(|error| error.noting_paste(body))?;
         if file.version.value != "1" {
             return Err(file.version.error("this version of the format is unknown; write `version: 1`"));
         }

@@ -72,14 +72,14 @@ pub enum RunAs {
 
 impl RunAs {
     pub(super) fn compile(text: &Text) -> Result<Self, Error> {
-        match (text.value.as_str(), text.value.parse()) {
+        match (text.value.to_ascii_lowercase().as_str(), text.value.parse()) {
             ("sandbox", _) => Ok(Self::Sandbox),
             ("root", _) => Ok(Self::Root),
             (_, Ok(0)) => Err(text.error("0 is root; write the word `root` to opt in to it, or choose another id")),
             (_, Ok(id)) if id != u32::MAX => Ok(Self::Id(id)),
-            (other, _) => Err(text.error(format!(
+            _ => Err(text.error(format!(
                 "cannot run as `{}`; write `sandbox`, `root` or a number from 1 to {}",
-                clip(other),
+                clip(&text.value),
                 u32::MAX - 1
             ))),
         }

@@ -41,6 +41,15 @@ fn explain(error: &YamlError) -> String {
             format!("duplicate key `{}`; merge the two, or rename one", clip(key.as_deref().unwrap_or_default()))
         }
         YamlError::MultipleDocuments { .. } => "a second document starts here; keep only one".into(),
+        YamlError::Unexpected { expected: "mapping start", .. } => {
+            "this must be keys with values; write a binary as `{path: /usr/bin/curl}`, and check the indentation".into()
+        }
+        YamlError::Unexpected { expected: "sequence start", .. } => {
+            "this must be a list; start each entry with `- `, or put them in `[` and `]`".into()
+        }
+        YamlError::Unexpected { expected: "string scalar", .. } => {
+            "this must be a single value; for several, repeat the entry that holds it".into()
+        }
         YamlError::NullIntoString { .. } => "a value is missing; write one, or remove the key".into(),
         YamlError::InvalidBooleanStrict { .. } => "this is not a boolean; write `true` or `false`".into(),
         YamlError::UnknownAnchor { .. } => "this alias has no anchor; put a glob that starts with `*` in quotes".into(),

@@ -1,0 +1,86 @@
+//! `box.toml`, and the names of boxes and secrets.
+
+use std::path::PathBuf;
+
+use agent_box_config::{BoxConfig, BoxName, SecretName, SecretSource, Target};
+
+const SAMPLE: &str = include_str!("fixtures/box.toml");
+
+#[test]
+fn a_full_file_loads_however_it_was_saved() {
+    let config = BoxConfig::parse(SAMPLE).unwrap();
+    assert_eq!(config.agent_env["EDITOR"], "vi");
+    let (forge, model) = (&config.credentials["forge"], &config.credentials["model"]);
+    assert_eq!(forge.secret, SecretSource::Stored("forge".into()));
+    assert_eq!([&forge.env, &forge.prefix, &forge.header], ["FORGE_TOKEN", "fg_", "authorization"]);
+    assert_eq!(model.secret, SecretSource::File("/etc/keys/model".into()));
+    assert_eq!([&model.prefix, &model.header], ["", "x-api-key"]);
+    assert_eq!(config.ingress.ports, [3000]);
+    assert_eq!(config.upstream.ca_files, [PathBuf::from("/etc/corp/ca.pem")]);
+    assert_eq!(config.sockets.allow, [PathBuf::from("/run/tool.sock")]);
+    assert_eq!(BoxConfig::parse(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"))), Ok(config));
+    assert_eq!(BoxConfig::parse(""), Ok(BoxConfig::default()));
+}
+
+#[test]
+fn a_credential_binds_only_its_hosts_ports_and_paths() {
+    let forge = &BoxConfig::parse(SAMPLE).unwrap().credentials["forge"];
+    let binds_host = |host: &str, port| forge.binds_host(&host.parse().unwrap(), port);
+    assert!(binds_host("forge.example.com", 443) && binds_host("2001:db8::1", 443));
+    assert!(!binds_host("forge.example.com", 8443) && !binds_host("a.forge.example.com", 443));
+    let files = "files.example.com".parse().unwrap();
+    let binds = |path| Target::parse(path).is_ok_and(|target| forge.binds(&files, 8443, &target));
+    for path in ["/team", "/team?a=b", "/team/a", "/%74eam/a%2Fb"] {
+        assert!(binds(path), "{path}");
+    }
+    for path in ["/", "/teams", "/team%2Fa", "/team/../a", "/team/..%2Fa", "/team/%2e%2e%5Ca", "/a?/team"] {
+        assert!(!binds(path), "{path}");
+    }
+}
+
+#[test]
+fn faults_are_placed_and_explained() {
+    for (from, to, position, words) in [
+        ("secret://forge", "secret://../x", (6, 10), "not a secret name"),
+        ("secret://forge", "env://X", (6, 10), "`env://` is not supported"),
+        ("secret://forge", "cmd://x", (6, 10), "`cmd://` is not supported"),
+        ("file:///etc", "file://etc", (12, 10), "file:///absolute/path"),
+        ("FORGE_TOKEN", "EDITOR", (7, 7), "[agent.env]"),
+        ("FORGE_TOKEN", "A=B", (7, 7), "variable's name"),
+        ("MODEL_KEY", "FORGE_TOKEN", (13, 7), "`forge` also uses"),
+        ("fg_", "Bearer ", (8, 10), "such as `ghp_`"),
+        ("X-Api-Key", "Host", (14, 10), "cannot carry"),
+        ("X-Api-Key", "X Key", (14, 10), "header's name"),
+        ("[\"header\"]", "[\"query\"]", (15, 14), "`query` is not supported"),
+        ("[\"model.example.com\"]", "[]", (16, 16), "is empty"),
+        ("model.example.com", "*.example.com", (16, 17), "without wildcards"),
+        ("model.example.com", "https://a.test", (16, 17), "without a scheme"),
+        ("model.example.com", "a.test:0", (16, 17), "1 to 65535"),
+        ("model.example.com", "a.test/b/..", (16, 17), "write its path as `/`"),
+        ("3000", "70000", (19, 10), "1 to 65535"),
+        ("ports", "port", (19, 1), "`ports`"),
+        ("/etc/corp/ca.pem", "ca.pem", (22, 13), "absolute"),
+        ("ca_files", "proxy", (22, 1), "`proxy` is not supported"),
+        ("[sockets]", "[telemetry.siem]", (24, 2), "`telemetry` is not supported"),
+        ("[sockets]", "[ingress]", (24, 2), "duplicate"),
+    ] {
+        let error = BoxConfig::parse(&SAMPLE.replace(from, to)).expect_err(to);
+        assert!((error.line, error.column) == position && error.message.contains(words), "{to}: {error}");
+    }
+}
+
+#[test]
+fn a_secret_pasted_into_the_file_is_not_repeated() {
+    let error = BoxConfig::parse(&SAMPLE.replace("secret://forge", "fg_hunter2")).unwrap_err();
+    assert!(error.line == 6 && !error.message.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_name_is_one_safe_path_component() {
+    for name in ["default", "9.a_B-c", &"a".repeat(64)] {
+        assert_eq!(name.parse::<BoxName>().unwrap().to_string(), name);
+    }
+    for name in ["", ".", "..", "a..b", "-a", "a/b", "a b", "é", &"a".repeat(65)] {
+        assert!(name.parse::<BoxName>().is_err() && name.parse::<SecretName>().is_err(), "{name}");
+    }
+}
