@@ -1,1 +1,67 @@
-//! Decides, resolves, terminates TLS, injects credentials and relays.
+//! Decides, records and relays every connection of a workload, on one thread and without opening a file.
+//!
+//! A request passes through these modules in order:
+//!
+//! 1. `dns` answers the workload's lookup with a stand-in address from `names`.
+//! 2. `calls` hears of the `connect()` from the netfence; `connection` decides it, and `recorder` writes that down.
+//! 3. `tunnel` checks the `opening` bytes and leaves the rest to `relay`. Or `web` terminates TLS as the run's
+//!    `authority`, judges each request, and has `credentials` swap placeholders.
+//! 4. `upstream` resolves, checks, connects and pools.
+//!
+//! At any step, a `refusal` tells the workload and the journal why the request goes no further.
+#![forbid(unsafe_code)]
+
+mod authority;
+mod calls;
+mod connection;
+mod credentials;
+mod dns;
+mod gauge;
+mod lifecycle;
+mod limits;
+mod names;
+mod opening;
+mod recorder;
+mod refusal;
+mod relay;
+mod tunnel;
+mod upstream;
+mod web;
+
+pub use authority::Authority;
+pub use lifecycle::{Setup, run};
+
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixDatagram;
+
+/// What the connections of a run share.
+struct Supervisor {
+    box_name: String,
+    policy: config::Policy,
+    names: names::Names,
+    recorder: recorder::Recorder,
+    authority: Authority,
+    credentials: credentials::Credentials,
+    dialler: upstream::Dialler,
+    pool: Rc<upstream::Pool>,
+    /// The workload's connections, open or promised.
+    connections: gauge::Gauge,
+    /// Connections and requests that may still have data to deliver upstream.
+    sending: gauge::Gauge,
+}
+
+/// A socket, with or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+/// A second handle on a channel's socket, for tokio to say when it is ready. `AsyncFd` cannot be made without `unsafe`.
+fn readiness(channel: &impl AsFd) -> io::Result<UnixDatagram> {
+    let socket = std::os::unix::net::UnixDatagram::from(channel.as_fd().try_clone_to_owned()?);
+    socket.set_nonblocking(true)?;
+    UnixDatagram::from_std(socket)
+}

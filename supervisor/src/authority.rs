@@ -1,0 +1,128 @@
+//! The run's certificate authority, and the TLS that the workload meets.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::{self, kx_group};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::ResolvesServerCertUsingSni;
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+use time::{Duration, OffsetDateTime};
+
+use crate::limits;
+
+const AUTHORITY_LIFE: Duration = Duration::days(3650);
+/// Within the longest life that any browser accepts.
+const LEAF_LIFE: Duration = Duration::days(45);
+const LEAF_RENEWAL: Duration = Duration::days(15);
+const BACKDATING: Duration = Duration::hours(1);
+const MAX_COMMON_NAME: usize = 64;
+
+/// A P-256 authority whose key never leaves this process.
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    certificate_pem: String,
+    last_serial: Cell<u64>,
+    leaves: RefCell<Option<Leaves>>,
+}
+
+/// Made for the first handshake, so that a run without one does not pay for it.
+struct Leaves {
+    key: KeyPair,
+    signer: Arc<dyn SigningKey>,
+    template: ServerConfig,
+    by_name: HashMap<String, (OffsetDateTime, Arc<ServerConfig>)>,
+}
+
+impl Authority {
+    pub fn generate(run_id: &str) -> io::Result<Self> {
+        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let mut params = CertificateParams::default();
+        describe(&mut params, "agent-box authority", run_id, AUTHORITY_LIFE);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let certificate_pem = params.self_signed(&key).map_err(io::Error::other)?.pem();
+        let issuer = Issuer::new(params, key);
+        Ok(Self { issuer, certificate_pem, last_serial: Cell::new(0), leaves: RefCell::default() })
+    }
+
+    pub fn certificate_pem(&self) -> &str {
+        &self.certificate_pem
+    }
+
+    /// A server that answers as `name`, which may be an address.
+    pub(crate) fn server_config(&self, name: &str) -> io::Result<Arc<ServerConfig>> {
+        let mut leaves = self.leaves.borrow_mut();
+        let leaves = match &mut *leaves {
+            Some(leaves) => leaves,
+            none => none.insert(Leaves::new()?),
+        };
+        let now = OffsetDateTime::now_utc();
+        if let Some((issued, config)) = leaves.by_name.get(name)
+            && (*issued..*issued + LEAF_RENEWAL).contains(&now)
+        {
+            return Ok(config.clone());
+        }
+        let certificate = self.issue(name, &leaves.key).map_err(io::Error::other)?;
+        let certified = CertifiedKey::new(vec![certificate.into()], leaves.signer.clone());
+        let mut config = leaves.template.clone();
+        config.cert_resolver = Arc::new(SingleCertAndKey::from(certified));
+        let config = Arc::new(config);
+        if leaves.by_name.len() >= limits::CERTIFICATES {
+            leaves.by_name.clear();
+        }
+        leaves.by_name.insert(name.to_owned(), (now, config.clone()));
+        Ok(config)
+    }
+
+    fn issue(&self, name: &str, key: &KeyPair) -> Result<rcgen::Certificate, rcgen::Error> {
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        describe(&mut params, "agent-box", name, LEAF_LIFE);
+        // The default serial number derives from the key, which all leaves share.
+        self.last_serial.update(|serial| serial + 1);
+        params.serial_number = Some(self.last_serial.get().into());
+        params.use_authority_key_identifier_extension = true;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.signed_by(key, &self.issuer)
+    }
+}
+
+impl Leaves {
+    fn new() -> io::Result<Self> {
+        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let mut provider = aws_lc_rs::default_provider();
+        // These sessions never leave the box's loopback, so the cheapest sound choices win.
+        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+        let der = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        let signer = provider.key_provider.load_private_key(der).map_err(io::Error::other)?;
+        let mut template = ServerConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()
+            .map_err(io::Error::other)?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+        template.ignore_client_order = true;
+        template.send_tls13_tickets = 1;
+        template.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        Ok(Self { key, signer, template, by_name: HashMap::new() })
+    }
+}
+
+fn describe(params: &mut CertificateParams, organisation: &str, common_name: &str, life: Duration) {
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::OrganizationName, organisation);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, &common_name[..common_name.floor_char_boundary(MAX_COMMON_NAME)]);
+    let now = OffsetDateTime::now_utc();
+    params.not_before = now - BACKDATING;
+    params.not_after = now + life;
+}

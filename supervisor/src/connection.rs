@@ -1,0 +1,168 @@
+//! Decides a `connect()`, with no I/O but the journal's, and starts serving its connection.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use config::{Grant, Host};
+use http::uri::Authority;
+use records::{Decision, Subject, Verdict};
+use rustix::io::Errno;
+use tokio::net::TcpStream;
+use tokio::task::spawn_local;
+use wire::Caller;
+
+use crate::gauge::Held;
+use crate::names::OVERFLOW;
+use crate::recorder::{Permit, Staged, StagedPermit};
+use crate::refusal::Refusal;
+use crate::{Supervisor, limits, tunnel, web};
+
+pub const HTTP_PORT: u16 = 80;
+pub const HTTPS_PORT: u16 = 443;
+
+/// Who connects where.
+pub struct Connection {
+    pub supervisor: Rc<Supervisor>,
+    /// The name that was looked up, or else the address.
+    pub host: Host,
+    pub port: u16,
+    pub subject: Subject,
+    slot: Option<Held>,
+}
+
+/// A decision whose record may not be written yet.
+pub struct Pending<'a> {
+    connection: Connection,
+    decision: Result<(Grant, StagedPermit<'a>), (Refusal, Staged<'a>)>,
+}
+
+/// A connection that the netfence is to hand over.
+pub struct Accepted {
+    connection: Connection,
+    plan: Plan,
+}
+
+enum Plan {
+    Tunnel(Grant, Permit),
+    /// Each request gets a permit of its own.
+    Inspect(Grant),
+    /// The refusal is already recorded.
+    Explain(Refusal),
+}
+
+pub fn decide<'a>(supervisor: &'a Rc<Supervisor>, caller: &Caller, destination: SocketAddr) -> Pending<'a> {
+    let Supervisor { policy, recorder, .. } = &**supervisor;
+    let (host, port) = (supervisor.names.host_at(destination.ip()), destination.port());
+    let subject = recorder.subject(records::Connection {
+        pid: caller.pid,
+        program: caller.programs.first().map_or("", String::as_str),
+        host: &host.to_string(),
+        port,
+        policy: policy.hash(),
+    });
+    let slot = supervisor.connections.hold_within(limits::CONNECTIONS);
+    let grant = if slot.is_none() {
+        Err(Refusal::too_many_connections())
+    } else if host == Host::Ip(OVERFLOW.into()) {
+        Err(Refusal::no_stand_in())
+    } else {
+        policy.connect(&caller.programs, &host, port).map_err(Refusal::from)
+    };
+    let decision = match grant {
+        Ok(grant) => {
+            let rule = Some(grant.rule());
+            let decision = Decision { verdict: Verdict::Allowed, request: None, rule, credential: None, reason: None };
+            let staged = recorder.allow(&subject, decision);
+            Ok((grant, staged))
+        }
+        Err(refusal) => {
+            let staged = recorder.refuse(&subject, None, &refusal);
+            Err((refusal, staged))
+        }
+    };
+    Pending { connection: Connection { supervisor: supervisor.clone(), host, port, subject, slot }, decision }
+}
+
+impl Pending<'_> {
+    /// Writes the record. An error is for the `connect()` to fail with.
+    pub fn settle(self) -> Result<Accepted, Errno> {
+        let connection = self.connection;
+        let plan = match self.decision {
+            Ok((grant, staged)) => match (staged.write_now(), connection.needs_inspection(&grant)) {
+                (Ok(_), true) => Plan::Inspect(grant),
+                (Ok(permit), false) => Plan::Tunnel(grant, permit),
+                (Err(refusal), inspected) if inspected || connection.is_on_web_port() => Plan::Explain(refusal),
+                (Err(_), _) => return Err(Errno::ACCESS),
+            },
+            Err(_) if connection.slot.is_none() => return Err(Errno::MFILE),
+            Err((refusal, _)) if connection.is_on_web_port() => Plan::Explain(refusal),
+            Err(_) => return Err(Errno::ACCESS),
+        };
+        Ok(Accepted { connection, plan })
+    }
+}
+
+impl Accepted {
+    /// `socket` is missing when the kernel dropped it at the descriptor limit.
+    pub fn start(self, socket: Option<OwnedFd>) {
+        let Self { connection, plan } = self;
+        let client = match socket.ok_or_else(|| Errno::MFILE.into()).and_then(adopt) {
+            Ok(client) => client,
+            Err(_) if matches!(plan, Plan::Explain(_)) => return,
+            Err(error) => return drop(connection.refuse(None, &Refusal::not_taken_over(&error))),
+        };
+        let sending = connection.supervisor.sending.hold();
+        match plan {
+            Plan::Tunnel(grant, permit) => spawn_local(tunnel::serve(connection, grant, permit, client, sending)),
+            Plan::Inspect(grant) => spawn_local(web::inspect(connection, grant, client, sending)),
+            Plan::Explain(refusal) => spawn_local(web::explain(connection, refusal, client, Vec::new())),
+        };
+    }
+}
+
+fn adopt(socket: OwnedFd) -> io::Result<TcpStream> {
+    let client = TcpStream::from_std(socket.into())?;
+    client.set_nodelay(true)?;
+    Ok(client)
+}
+
+impl Connection {
+    pub fn is_on_web_port(&self) -> bool {
+        matches!(self.port, HTTP_PORT | HTTPS_PORT)
+    }
+
+    /// `host:port`.
+    pub fn place(&self) -> String {
+        self.host.with_port(self.port)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        matches!(&self.host, Host::Name(own) if own.eq_ignore_ascii_case(name))
+            || name.parse::<Host>().is_ok_and(|host| host == self.host)
+    }
+
+    /// Whether a `Host` header or a URL's authority means this very host and port.
+    pub fn is_at(&self, authority: &[u8], default_port: u16) -> bool {
+        if matches!(&self.host, Host::Name(own) if own.as_bytes() == authority) {
+            return self.port == default_port;
+        }
+        let Ok(authority) = Authority::try_from(authority) else { return false };
+        let port = match authority.as_str().strip_prefix(authority.host()) {
+            Some("") => Some(default_port),
+            Some(rest) if rest.starts_with(':') && !rest.contains(['@', '+']) => rest[1..].parse().ok(),
+            _ => None,
+        };
+        port == Some(self.port) && self.is_named(authority.host())
+    }
+
+    pub fn refuse(&self, request: Option<records::Request>, refusal: &Refusal) -> Staged<'_> {
+        self.supervisor.recorder.refuse(&self.subject, request, refusal)
+    }
+
+    fn needs_inspection(&self, grant: &Grant) -> bool {
+        let is_untouched = grant.skips_tls() || grant.is_raw_tcp();
+        grant.inspects() || (!is_untouched && self.supervisor.credentials.any_bound_to(&self.host, self.port))
+    }
+}

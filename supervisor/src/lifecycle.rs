@@ -1,0 +1,111 @@
+//! From the keeper's first message to the end of the run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::future::poll_fn;
+use std::io;
+use std::rc::Rc;
+
+use config::{BoxConfig, Policy};
+use records::{Journal, RunInfo};
+use tokio::io::Interest;
+use tokio::runtime;
+use tokio::task::LocalSet;
+use tokio::time::timeout;
+use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
+
+use crate::credentials::Credentials;
+use crate::recorder::Recorder;
+use crate::upstream::{Dialler, Resolver};
+use crate::{Authority, Supervisor, calls, limits, readiness};
+
+type Keeper = Channel<ToKeeper, FromKeeper>;
+
+/// All that a supervisor is given before it is confined.
+pub struct Setup {
+    pub run: RunInfo,
+    pub config: BoxConfig,
+    /// From a credential's name to its placeholder.
+    pub placeholders: BTreeMap<String, String>,
+    pub authority: Authority,
+    pub netfence: Channel<ToNetfence, FromNetfence>,
+    pub keeper: Channel<ToKeeper, FromKeeper>,
+    /// The engine's files. They are read at first use, and again when they change.
+    pub resolv_conf: Option<File>,
+    pub hosts: Option<File>,
+}
+
+/// Serves until the netfence closes its channel. Any other end is an error, which the keeper is told if it still listens.
+pub fn run(setup: Setup) -> io::Result<()> {
+    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts } = setup;
+    let result = runtime::Builder::new_current_thread().enable_io().enable_time().build().and_then(|runtime| {
+        let resolver = Resolver::new(resolv_conf, hosts);
+        let supervisor = Rc::new(begin(&mut keeper, run, config, &placeholders, authority, resolver)?);
+        keeper.send(&ToKeeper::Ready, Vec::new())?;
+        LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, &mut keeper))
+    });
+    if let Err(error) = &result {
+        let _ = keeper.post(&ToKeeper::Failed(error.to_string()), Vec::new());
+    }
+    result
+}
+
+fn begin(
+    keeper: &mut Keeper,
+    run: RunInfo,
+    config: BoxConfig,
+    placeholders: &BTreeMap<String, String>,
+    authority: Authority,
+    resolver: Resolver,
+) -> io::Result<Supervisor> {
+    let mut secrets = BTreeMap::new();
+    let (source, roots, journal) = loop {
+        match keeper.receive().map_err(lost_keeper)? {
+            (FromKeeper::Credential { name, value }, _) => secrets.insert(name, value),
+            (FromKeeper::Begin { policy, roots }, mut descriptors) => break (policy, roots, descriptors.pop()),
+        };
+    };
+    let mut policy = Policy::parse(&source.text).map_err(|error| io::Error::other(format!("policy.yaml: {error}")))?;
+    policy.add_links(&source.links);
+    let journal = journal.ok_or_else(|| io::Error::other("the keeper sent no journal"))?;
+    let journal = Journal::new(journal.into(), &run)
+        .map_err(|error| io::Error::other(format!("the journal cannot be read: {error}")))?;
+    Ok(Supervisor {
+        box_name: run.box_name,
+        policy,
+        names: Default::default(),
+        credentials: Credentials::new(config.credentials, placeholders, secrets)?,
+        recorder: Recorder::new(journal, placeholders),
+        authority,
+        dialler: Dialler::new(resolver, roots),
+        pool: Rc::default(),
+        connections: Default::default(),
+        sending: Default::default(),
+    })
+}
+
+async fn serve(
+    supervisor: &Rc<Supervisor>,
+    netfence: Channel<ToNetfence, FromNetfence>,
+    keeper: &mut Keeper,
+) -> io::Result<()> {
+    // A task of its own is polled only when the netfence speaks, not on every turn.
+    let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence));
+    tokio::select! {
+        biased;
+        result = calls => result??,
+        result = watch(keeper) => return result,
+    }
+    let _ = timeout(limits::DRAIN, poll_fn(|context| supervisor.sending.poll_zero(context))).await;
+    Ok(())
+}
+
+/// Fails when the keeper's channel closes.
+async fn watch(keeper: &mut Keeper) -> io::Result<()> {
+    readiness(keeper)?.async_io(Interest::READABLE, || keeper.try_receive()).await.map_err(lost_keeper)?;
+    Err(io::Error::other("the keeper sent a set-up message after the set-up"))
+}
+
+fn lost_keeper(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("the keeper is gone: {error}"))
+}

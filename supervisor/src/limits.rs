@@ -1,0 +1,39 @@
+//! Every bound on what a workload can make the supervisor hold. `docs/network.md` lists them.
+
+use std::time::Duration;
+
+/// Open connections of the workload.
+pub const CONNECTIONS: usize = 16_384;
+/// Open connections to the box's resolver.
+pub const DNS_CONNECTIONS: usize = 256;
+/// Stand-in addresses for names that some rule could match.
+pub const NAMES: u32 = 65_536;
+/// Stand-in addresses for all other names.
+pub const UNLISTED_NAMES: u32 = 8_192;
+/// Cached certificates. One that was evicted is issued again.
+pub const CERTIFICATES: usize = 1_024;
+/// Upstream connections that wait in the pool.
+pub const IDLE_UPSTREAMS: usize = 1_024;
+
+/// The head of a request or a response, or a TLS hello.
+pub const HEAD_BYTES: usize = 128 * 1024;
+pub const HEADERS: usize = 256;
+
+/// A TLS handshake on either side, from its first byte.
+pub const HANDSHAKE: Duration = Duration::from_secs(30);
+/// Connecting to an upstream, over all of its addresses.
+pub const CONNECT: Duration = Duration::from_secs(30);
+/// One address, before the next is tried beside it.
+pub const HEAD_START: Duration = Duration::from_millis(250);
+/// An unused upstream connection is closed after one to two of these.
+pub const POOL_SWEEP: Duration = Duration::from_secs(15);
+/// A silent connection to the box's resolver.
+pub const DNS_IDLE: Duration = Duration::from_secs(10);
+/// How long the client of a failed tunnel has to show that it speaks HTTP, on ports other than 80 and 443.
+pub const FIRST_WORD: Duration = Duration::from_millis(250);
+/// Silence from the server after an HTTP client has closed its sending side.
+pub const HALF_CLOSED: Duration = Duration::from_secs(2);
+/// Discarding an upload that was answered early, so that the client gets to read the answer.
+pub const LINGER: Duration = Duration::from_secs(10);
+/// Delivering what the workload sent before it ended.
+pub const DRAIN: Duration = Duration::from_millis(500);

@@ -1,0 +1,122 @@
+//! Writes the decisions of one turn of the event loop at once, and turns written ones into permits.
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+
+use records::{Connection, Decision, Journal, Reason, Request, Subject};
+
+use crate::refusal::Refusal;
+
+/// Proof that a decision is in the journal. Nothing is resolved, dialled or forwarded without one.
+pub struct Permit(());
+
+/// How the write of a batch went, once it has been tried.
+type Batch = Rc<OnceCell<Result<(), Refusal>>>;
+
+pub struct Recorder {
+    journal: RefCell<Journal>,
+    batch: RefCell<Batch>,
+    /// Each placeholder, and what records say in its stead.
+    masks: Vec<(String, String)>,
+}
+
+/// A decision that waits for its batch. Dropping it writes the batch, so no decision stays behind.
+pub struct Staged<'a> {
+    recorder: &'a Recorder,
+    batch: Batch,
+}
+
+/// A staged decision to let something through.
+pub struct StagedPermit<'a>(Staged<'a>);
+
+impl Recorder {
+    pub fn new(journal: Journal, placeholders: &BTreeMap<String, String>) -> Self {
+        let masks = placeholders.iter().map(|(name, text)| (text.clone(), format!("<credential {name}>"))).collect();
+        Self { journal: RefCell::new(journal), batch: RefCell::default(), masks }
+    }
+
+    pub fn subject(&self, connection: Connection) -> Subject {
+        let (host, program) = (self.mask(connection.host), self.mask(connection.program));
+        self.journal.borrow().subject(&Connection { host: &host, program: &program, ..connection })
+    }
+
+    pub fn allow(&self, subject: &Subject, decision: Decision) -> StagedPermit<'_> {
+        StagedPermit(self.stage(subject, decision))
+    }
+
+    pub fn refuse(&self, subject: &Subject, request: Option<Request>, refusal: &Refusal) -> Staged<'_> {
+        self.stage(subject, refusal.decision(request))
+    }
+
+    fn stage(&self, subject: &Subject, decision: Decision) -> Staged<'_> {
+        let (method, path, message, fix);
+        let mut decision = decision;
+        if let Some(request) = decision.request {
+            (method, path) = (self.mask(request.method), self.mask(request.path));
+            decision.request = Some(Request { method: &method, path: &path, ..request });
+        }
+        if let Some(reason) = decision.reason {
+            (message, fix) = (self.mask(reason.message), reason.fix.map(|fix| self.mask(fix)));
+            decision.reason = Some(Reason { message: &message, fix: fix.as_deref(), ..reason });
+        }
+        self.journal.borrow_mut().stage(subject, &decision);
+        Staged { recorder: self, batch: self.batch.borrow().clone() }
+    }
+
+    /// Some APIs take their key in the path, so a placeholder can turn up in what is recorded.
+    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.masks.iter().fold(text.into(), |text, (placeholder, mask)| match text.contains(placeholder) {
+            true => text.replace(placeholder, mask).into(),
+            false => text,
+        })
+    }
+}
+
+impl Staged<'_> {
+    /// Lets every task that is ready stage its decision too. The first to resume writes for them all.
+    pub async fn written(self) {
+        back_of_the_queue().await;
+    }
+
+    fn write(&self) -> &Result<(), Refusal> {
+        self.batch.get_or_init(|| {
+            self.recorder.batch.take();
+            self.recorder.journal.borrow_mut().commit().map_err(|error| Refusal::unrecorded(&error))
+        })
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        self.write();
+    }
+}
+
+impl StagedPermit<'_> {
+    /// Like [`Staged::written`].
+    pub async fn written(self) -> Result<Permit, Refusal> {
+        back_of_the_queue().await;
+        self.write_now()
+    }
+
+    pub fn write_now(self) -> Result<Permit, Refusal> {
+        self.0.write().clone().map(|()| Permit(()))
+    }
+}
+
+/// Unlike tokio's `yield_now`, this costs no extra poll of the sockets.
+async fn back_of_the_queue() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

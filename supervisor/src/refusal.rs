@@ -1,0 +1,168 @@
+//! Every way in which a connection or request goes no further, in the words that the workload and the journal get.
+
+use std::error::Error;
+use std::fmt::Display;
+use std::{io, iter};
+
+use config::Denial;
+use http::StatusCode;
+use records::{Decision, Reason, Request, Verdict};
+
+use crate::limits;
+
+const SEND_TLS_OR_HTTP: &str = "for another protocol, give the endpoint `protocol: tcp` and no request rules";
+const TRUST_THE_RUN: &str = "if the client has roots of its own, point it at $SSL_CERT_FILE, or give the endpoint \
+    `tls: skip` and no request rules";
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub cause: &'static str,
+    pub rule: Option<String>,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        let rule = denial.rule().map(str::to_owned);
+        Self { rule, ..Self::denied(denial.cause().as_str(), denial.to_string(), denial.fix()) }
+    }
+}
+
+/// Denials that no rule of the policy makes.
+impl Refusal {
+    pub fn too_many_connections() -> Self {
+        let message = format!("the connection is denied: the box already has {} open", limits::CONNECTIONS);
+        Self::denied("limit", message, "close connections that are no longer used")
+    }
+
+    pub fn no_stand_in() -> Self {
+        let message = format!(
+            "the connection is denied: its name is not a valid host name, or this run has looked up too many \
+             (at most {} that the policy names, and {} others)",
+            limits::NAMES,
+            limits::UNLISTED_NAMES
+        );
+        Self::denied("limit", message, "check the name, add it to policy.yaml, and restart the container")
+    }
+
+    pub fn head_too_large(place: &str) -> Self {
+        let (kib, headers) = (limits::HEAD_BYTES / 1024, limits::HEADERS);
+        let message = format!("a request to {place} is denied: its head is over {kib} KiB or {headers} headers");
+        Self::denied("limit", message, "have the client send fewer or shorter headers")
+    }
+
+    pub fn server_name_disagrees(place: &str, server_name: Option<&str>) -> Self {
+        let asked = server_name.unwrap_or("no name");
+        Self::disagrees(format!("the connection to {place} is denied: its TLS hello asks for {asked}"))
+    }
+
+    /// The header's value stays out of the message, as every header's does.
+    pub fn host_disagrees(place: &str) -> Self {
+        Self::disagrees(format!(
+            "a request to {place} is denied: its Host or URL does not name just that host and port"
+        ))
+    }
+
+    pub fn unreadable_opening(place: &str) -> Self {
+        let message = format!("the connection to {place} is denied: it starts like TLS or HTTP, but is malformed");
+        Self::denied("malformed_opening", message, SEND_TLS_OR_HTTP)
+    }
+
+    pub fn not_http(place: &str) -> Self {
+        let message = format!("the connection to {place} is denied: it is inspected, and what was sent is not HTTP/1");
+        Self::denied("not_http", message, SEND_TLS_OR_HTTP)
+    }
+
+    pub fn connect_method(place: &str) -> Self {
+        let message = format!("CONNECT on {place} is denied: what follows it could not be inspected");
+        Self::denied("connect_method", message, "connect straight to the host, without a proxy")
+    }
+
+    pub fn transfer_coding(place: &str) -> Self {
+        let message = format!("a request to {place} is denied: servers differ on where its body would end");
+        Self::denied("transfer_coding", message, "send Content-Length, or just `Transfer-Encoding: chunked`")
+    }
+
+    fn disagrees(message: String) -> Self {
+        Self::denied("name_mismatch", message, "look up the name that the request is for, and allow it in policy.yaml")
+    }
+
+    fn denied(cause: &'static str, message: String, fix: impl Into<String>) -> Self {
+        Self { status: StatusCode::FORBIDDEN, cause, rule: None, message, fix: Some(fix.into()) }
+    }
+}
+
+/// Failures of what was allowed.
+impl Refusal {
+    pub fn unrecorded(error: &io::Error) -> Self {
+        let message = format!("all egress is denied, because the journal cannot be written: {error}");
+        let fix = "on the host, free space on the journal's disk, or repair it";
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, ..Self::denied("journal", message, fix) }
+    }
+
+    pub fn not_taken_over(error: &io::Error) -> Self {
+        let fix = "close connections that are no longer used";
+        Self::failed("limit", format!("the supervisor cannot take the connection: {error}"), Some(fix))
+    }
+
+    pub fn client_handshake(place: &str, error: &io::Error) -> Self {
+        use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
+        match tls_error(error) {
+            Some(rustls::Error::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown)) => {
+                let message = format!("the client distrusts the run's certificate for {place}");
+                Self::failed("client_distrust", message, Some(TRUST_THE_RUN))
+            }
+            Some(rustls::Error::InvalidMessage(_) | rustls::Error::NoApplicationProtocol) => Self::not_http(place),
+            _ => {
+                let message = format!("the client did not finish its TLS handshake for {place}: {error}");
+                Self::failed("client_handshake", message, Some(TRUST_THE_RUN))
+            }
+        }
+    }
+
+    pub fn unresolved(host: &impl Display, error: &io::Error) -> Self {
+        let fix = "check the name, and the container's DNS settings";
+        Self::failed("upstream_unresolved", format!("{host} does not resolve: {error}"), Some(fix))
+    }
+
+    pub fn unreachable(place: &str, error: &io::Error) -> Self {
+        let is_refused = error.kind() == io::ErrorKind::ConnectionRefused;
+        let cause = if is_refused { "upstream_refused" } else { "upstream_unreachable" };
+        Self::failed(cause, format!("cannot connect to {place}: {error}"), None)
+    }
+
+    pub fn upstream_handshake(place: &str, error: &io::Error) -> Self {
+        if let Some(rustls::Error::InvalidCertificate(why)) = tls_error(error) {
+            let fix = "if a private authority signs it, list that in `ca_files` under [upstream] in box.toml";
+            return Self::failed("upstream_certificate", format!("{place} has a bad certificate: {why}"), Some(fix));
+        }
+        Self::failed("upstream_tls", format!("the TLS handshake with {place} failed: {error}"), None)
+    }
+
+    pub fn no_response(place: &str, error: &(dyn Error + 'static)) -> Self {
+        let causes: Vec<_> = iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
+        let message = format!("{place} gave no response, and may have seen the request: {}", causes.join(": "));
+        Self::failed("upstream_response", message, None)
+    }
+
+    fn failed(cause: &'static str, message: String, fix: Option<&str>) -> Self {
+        Self { status: StatusCode::BAD_GATEWAY, cause, rule: None, message, fix: fix.map(str::to_owned) }
+    }
+}
+
+impl Refusal {
+    pub fn decision<'a>(&'a self, request: Option<Request<'a>>) -> Decision<'a> {
+        let verdict = if self.status == StatusCode::BAD_GATEWAY { Verdict::Failed } else { Verdict::Denied };
+        Decision { verdict, request, rule: self.rule.as_deref(), credential: None, reason: Some(self.reason()) }
+    }
+
+    pub fn reason(&self) -> Reason<'_> {
+        Reason { cause: self.cause, message: &self.message, fix: self.fix.as_deref() }
+    }
+}
+
+fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}
