@@ -7,7 +7,7 @@ use crate::limits;
 /// The content types of TLS records. Servers put up with some of them before a hello.
 const TLS_RECORDS: std::ops::RangeInclusive<u8> = 20..=23;
 const TLS_MAJOR_VERSION: u8 = 3;
-const LONGEST_METHOD: usize = 32;
+const LONGEST_METHOD: usize = 1024;
 /// HTTP/2 without TLS, whose names are compressed and stay unread.
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
@@ -83,11 +83,11 @@ fn authorities(request: &httparse::Request) -> Opening {
     Opening::Http { authorities }
 }
 
-/// Servers accept requests that httparse does not, so a word and then `HTTP/` on the first line is never `Other`.
+/// Servers accept requests that httparse does not, so a method and then `HTTP/` on the first line is never `Other`.
 fn unparsed(bytes: &[u8]) -> Opening {
     let line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-    if word.len() > LONGEST_METHOD || !word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte)) {
+    if word.len() > LONGEST_METHOD || !(word.is_empty() || http::Method::from_bytes(word).is_ok()) {
         Opening::Other
     } else if line.len() == bytes.len() {
         Opening::Undecided
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn no_part_of_a_request_passes_for_another_protocol() {
-        let request = b"\r\nGET http://a.example/ HTTP/1.1\r\nhOst: b.example\r\n\r\n";
+        let request = b"\r\nM-2 http://a.example/ HTTP/1.1\r\nhOst: b.example\r\n\r\n";
         for length in 0..request.len() {
             assert!(matches!(Opening::of(&request[..length]), Opening::Undecided | Opening::Incomplete), "{length}");
         }
@@ -133,7 +133,7 @@ mod tests {
             b"EHLO client\r\n",
             b"*1\r\n$4\r\nPING\r\n",
             b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
-            &[b'a'; 100],
+            &[b'a'; 2000],
         ];
         for opening in openings {
             assert_eq!(Opening::of(opening), Opening::Other, "{}", opening.escape_ascii());
