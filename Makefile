@@ -39,7 +39,7 @@ demo:
 	$(CARGO) build -p agent-box-lab
 	$(TARGET)/debug/lab -- tests/demo.sh
 
-# B='ROW... [--legs LEG,...] [--rounds N]' picks what to measure.
+# B='requests run --rounds 9' picks what to measure; B=--help lists the choices.
 bench:
 	tests/setup.sh bench
 	$(CARGO) build --release

@@ -1,9 +1,13 @@
 //! The lab itself, proved under runc.
 
 use std::fs;
+use std::io::Read;
+use std::process::Stdio;
 
 use lab::Runtime::Runc;
-use lab::{Bundle, Engine, Run, command, mock, net, paths, unique, wait_until};
+use lab::{Bundle, Engine, Run, command, mock, net, paths, unique, wait_for, wait_until};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -128,4 +132,18 @@ fn raw_ports_echo_and_greet() {
         );
         assert_eq!(Engine::Docker.run(Runc, &[], &["python3", "-c", &script]).ok(), format!("{greeting}ping"));
     }
+}
+
+#[test]
+fn an_interrupted_lab_leaves_no_cgroup_even_with_a_paused_container() {
+    let script = "docker pause $(docker run -d --pull never localhost/debian sleep infinity) && exec sleep infinity";
+    let mut inner =
+        command(env!("CARGO_BIN_EXE_lab"), &["--", "sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+    let pattern = format!("agent-box-lab-{}-*", inner.id());
+    let cgroups = || command("find", &["/sys/fs/cgroup", "-maxdepth", "3", "-name", &pattern]).run().stdout;
+    assert_eq!(inner.stdout.as_mut().unwrap().read(&mut [0; 1]).unwrap(), 1, "the container was not paused");
+    assert_ne!(cgroups(), "");
+    kill(Pid::from_raw(inner.id() as i32), Signal::SIGINT).unwrap();
+    assert_eq!(wait_for("the inner lab to end", || inner.try_wait().unwrap()).code(), Some(130));
+    assert_eq!(cgroups(), "");
 }

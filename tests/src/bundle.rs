@@ -16,7 +16,8 @@ pub struct Bundle {
     pub dir: String,
     /// The runtime's `--root`.
     pub root: String,
-    program: &'static str,
+    /// The runtime's executable.
+    pub program: String,
     box_name: Option<String>,
 }
 
@@ -38,7 +39,7 @@ impl Bundle {
         mount(Some("overlay"), &*format!("{dir}/rootfs"), Some("overlay"), MsFlags::empty(), Some(&*layers))
             .expect("the stock image mounts; `tests/setup.sh test` builds it");
         command("runc", &["spec", "--bundle", &dir]).run().ok();
-        let bundle = Self { root: format!("/run/{id}"), id, dir, program, box_name };
+        let bundle = Self { root: format!("/run/{id}"), id, dir, program: program.into(), box_name };
         bundle.edit(|spec| {
             spec["process"]["args"] = json!(args);
             spec["process"]["terminal"] = json!(false);
@@ -58,7 +59,7 @@ impl Bundle {
 
     /// `RUNTIME [--box NAME] --root ROOT ARGS`, not yet run.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut runtime = command(self.program, &[]);
+        let mut runtime = command(&self.program, &[]);
         runtime.args(self.box_name.iter().flat_map(|name| ["--box", name])).args(["--root", &self.root]).args(args);
         runtime
     }

@@ -85,12 +85,10 @@ fn configure_podman() {
     let [files, processes] =
         [Resource::RLIMIT_NOFILE, Resource::RLIMIT_NPROC].map(|of| getrlimit(of).expect("limits exist").1.min(20_000));
     let pids_limit = if crate::is_cgroup_v2() { 0 } else { 2048 };
-    let dns = net::DNS;
     let config = format!(
         r#"[containers]
 default_ulimits = ["nofile={files}:{files}", "nproc={processes}:{processes}"]
 pids_limit = {pids_limit}
-dns_servers = ["{dns}"]
 log_driver = "k8s-file"
 
 [engine]
@@ -120,7 +118,6 @@ fn spawn(engine: Engine, program: &str, flag: &str, path: &str, config: &str, so
     let log = File::options().create(true).append(true).open(&log_path).expect("the lab's state is writable");
     let mut daemon = engine.program(program, &[flag, path]);
     daemon.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).current_dir("/").process_group(0);
-    #[expect(clippy::zombie_processes, reason = "it outlives this process, and the lab's init reaps it")]
     let mut daemon = daemon.spawn().unwrap_or_else(|error| panic!("cannot start {program}: {error}"));
     wait_until(&format!("{program} to listen on {socket}"), || {
         let running = matches!(daemon.try_wait(), Ok(None));

@@ -13,7 +13,7 @@ use lab::mock::{API_KEY, Connection, Logged, Query, Request};
 use lab::net;
 use lab::paths::STATE;
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream, UnixDatagram};
 
 /// Returns once every mock is listening.
 pub fn start() -> Result<()> {
@@ -24,6 +24,7 @@ pub fn start() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         dns::start().await?;
+        discard_syslog()?;
         let certificates = tls::Certificates::issue()?;
         for address in net::MOCKS {
             let certificates = certificates.clone();
@@ -64,5 +65,12 @@ async fn echo(mut stream: TcpStream, greeting: &str) -> Result<()> {
     stream.write_all(greeting.as_bytes()).await?;
     let (mut reader, mut writer) = stream.split();
     tokio::io::copy(&mut reader, &mut writer).await?;
+    Ok(())
+}
+
+/// The resolver of Podman's custom networks does not start without a syslog socket.
+fn discard_syslog() -> Result<()> {
+    let socket = UnixDatagram::bind("/run/syslog")?;
+    tokio::spawn(async move { while socket.recv(&mut [0; 1]).await.is_ok() {} });
     Ok(())
 }

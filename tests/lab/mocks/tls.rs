@@ -23,13 +23,13 @@ impl Certificates {
         ca.distinguished_name.push(DnType::CommonName, "agent-box lab CA");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?;
 
         let names = net::HOSTS.iter().map(|(name, _)| name.to_string());
         let mut good = CertificateParams::new(names.chain(net::MOCKS.map(|ip| ip.to_string())).collect::<Vec<_>>())?;
         good.distinguished_name.push(DnType::CommonName, "agent-box lab host");
         good.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let good = good.signed_by(&key, &ca)?;
         let bad = CertificateParams::new([net::BAD_CERTIFICATE_HOST.into()])?.self_signed(&key)?;
 
