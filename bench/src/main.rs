@@ -1,0 +1,57 @@
+//! `make bench`: agent-box beside nginx and runc, in one run, inside the lab.
+
+mod nginx;
+mod proxy;
+mod start;
+mod table;
+
+use anyhow::Result;
+use clap::builder::RangedU64ValueParser;
+use clap::{Parser, ValueEnum};
+
+/// Measures agent-box beside nginx and runc.
+#[derive(Parser)]
+struct Args {
+    /// What to measure [default: everything]
+    rows: Vec<Row>,
+    /// How many samples each median is taken from; ten times as many for `run`.
+    #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
+    rounds: usize,
+    /// How long one sample of HTTPS load lasts.
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+    /// Leave agent-box out.
+    #[arg(long)]
+    baselines: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Row {
+    Requests,
+    Latency,
+    Connections,
+    Download,
+    Run,
+}
+
+impl Args {
+    fn wants(&self, row: Row) -> bool {
+        self.rows.is_empty() || self.rows.contains(&row)
+    }
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    lab::require_lab();
+    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let cores = std::thread::available_parallelism()?;
+    let cgroup = if lab::is_cgroup_v2() { 2 } else { 1 };
+    let profile = if cfg!(debug_assertions) { "an unoptimised" } else { "a release" };
+    println!("Linux {}, {cores} cores, cgroup v{cgroup}, {profile} build.", kernel.trim());
+    println!("Medians of {} alternating rounds. Each ratio is of the last one measured.", args.rounds);
+    proxy::report(&args)?;
+    if args.wants(Row::Run) {
+        start::report(&args)?;
+    }
+    Ok(())
+}
