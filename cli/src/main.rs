@@ -1,1 +1,55 @@
-fn main() {}
+//! `agent-box`: runc's command line for engines, and the operator's commands.
+#![forbid(unsafe_code)]
+
+mod logs;
+mod policy;
+mod runc;
+mod status;
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use keeper::Paths;
+
+/// A container runtime for AI agents: no network but through a policy, no real keys inside, and a record of it all
+#[derive(Parser)]
+#[command(name = "agent-box", version = concat!("version ", env!("CARGO_PKG_VERSION")))]
+struct Cli {
+    #[command(flatten)]
+    options: runc::Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the runs that have not been deleted
+    Status(status::Args),
+    /// Show what a box's runs were allowed and denied
+    Logs(logs::Args),
+    /// Check a policy, or try a request against it
+    #[command(subcommand)]
+    Policy(policy::Command),
+    #[command(flatten)]
+    Runc(runc::Command),
+}
+
+fn main() -> ExitCode {
+    let Cli { options, command } = Cli::parse();
+    run(command, &options).unwrap_or_else(|error| {
+        options.report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
+    match command {
+        Command::Status(args) => status::run(&args, &Paths::discover()?)?,
+        Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
+        Command::Policy(command) => return Ok(policy::run(command)),
+        Command::Runc(command) => return runc::run(command, options),
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,13 +1,13 @@
 //! `agent-box policy`: checks a file, and tries a request against a policy.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use config::{BoxConfig, Denial, Host, Policy, Target, printable};
 use http::{Method, Uri};
+use keeper::load;
 
 const DENIED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -60,16 +60,8 @@ fn check(file: &Path) -> Result<(ExitCode, String)> {
     Ok((ExitCode::SUCCESS, format!("{}: ok", printable(&file.to_string_lossy()))))
 }
 
-fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, config::Error>) -> Result<T> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(config::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    config::decode(bytes).and_then(|text| parse(&text)).map_err(|error| anyhow!(error.in_file(path)))
-}
-
 fn test(file: &Path, programs: &[String], method: &str, url: &str) -> Result<(ExitCode, String)> {
-    let policy = load(file, Policy::parse)?;
+    let (_, policy) = load(file, Policy::parse)?;
     if let Some(program) = programs.iter().find(|program| !program.starts_with('/')) {
         bail!("--binary {program} is not absolute; give the program's real path in the container");
     }

@@ -1,1 +1,15 @@
-//! Reads secrets and delivers policy to the supervisor.
+//! The part of a box that has the host's files: it reads the box's definition and secrets, delivers them to the
+//! supervisor, and opens and closes the run's journal.
+#![forbid(unsafe_code)]
+
+mod definition;
+mod files;
+mod paths;
+mod run;
+mod secrets;
+pub mod trust;
+
+pub use definition::Definition;
+pub use files::{load, open_in_root};
+pub use paths::Paths;
+pub use run::{Keeper, Watched};

@@ -42,12 +42,9 @@ const SYSTEM_TREES: &[&str] =
 pub struct FileRules {
     pub abi: i32,
     pub readable: Vec<PathBuf>,
-    /// Written as the policy says, unless they lead to `/`.
     pub writable: Vec<PathBuf>,
     /// The working directory, home and volumes, which an image can choose.
     pub writable_unless_system: Vec<PathBuf>,
-    /// For a policy that opts in to root and lists no paths.
-    pub everything_writable: bool,
     /// Where directories of the host are mounted.
     pub host_directories: Vec<PathBuf>,
     /// The host's sockets that `box.toml` lists, opened on the host.
@@ -60,18 +57,25 @@ impl FileRules {
         let abi = ABI::from(self.abi);
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?.create()?;
         let host_directories: Vec<PathBuf> = resolved(&self.host_directories).collect();
-        let root = Path::new("/");
-        let writable = resolved(&self.writable)
-            .filter(|path| path != root)
+        let meets_host =
+            |path: &Path| host_directories.iter().any(|host| host.starts_with(path) || path.starts_with(host));
+        // A link in the image must not turn a path of the policy into one that the policy would not have named.
+        let listed = |paths: &[PathBuf], off_limits: fn(&Path) -> bool| -> Vec<PathBuf> {
+            let real = |path: &PathBuf| {
+                fs::canonicalize(path).ok().filter(|real| real == path || !(off_limits(real) || meets_host(real)))
+            };
+            paths.iter().filter_map(real).collect()
+        };
+        let readable = listed(&self.readable, |path| path == Path::new("/"));
+        let writable = listed(&self.writable, is_system)
+            .into_iter()
             .chain(resolved(&self.writable_unless_system).filter(|path| !is_system(path)))
-            .chain(self.everything_writable.then(|| root.to_owned()))
             .map(|path| {
                 // The box's processes may use one another's sockets, wherever none of the host's can appear.
-                let shared = host_directories.iter().any(|host| host.starts_with(&path) || path.starts_with(host));
-                let withheld = if shared { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+                let withheld = if meets_host(&path) { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
                 (path, AccessFs::from_all(abi) & !withheld)
             });
-        for (path, access) in resolved(&self.readable).map(|path| (path, AccessFs::from_read(abi))).chain(writable) {
+        for (path, access) in readable.into_iter().map(|path| (path, AccessFs::from_read(abi))).chain(writable) {
             // For a file, the library leaves out the rights that only a directory can have.
             ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, access))?;
         }

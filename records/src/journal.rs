@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::entry;
 use crate::event::{Connection, Decision, RunInfo};
 use crate::otlp::Json;
 use crate::render::{Control, Renderer, Subject};
+use crate::tail::last_entry;
 
 const DECISION_SCOPE: &str = "agent-box.decisions";
 const CONTROL_SCOPE: &str = "agent-box.control";
@@ -30,7 +30,7 @@ pub struct Journal {
 impl Journal {
     /// Continues after what `file` holds. It is open for reading and appending.
     pub fn new(file: File, run: &RunInfo) -> io::Result<Self> {
-        let renderer = Renderer::new(run, last_sequence(&file)?);
+        let renderer = Renderer::new(run, last_entry(&file)?.map_or(0, |entry| entry.sequence));
         Ok(Self { file, renderer, staged: Json::default(), open_line: None, maybe_torn: true })
     }
 
@@ -98,22 +98,5 @@ impl Journal {
             }
         }
         Ok(())
-    }
-}
-
-/// The number of the last readable record, found in a window that widens from the end of the file.
-fn last_sequence(file: &File) -> io::Result<u64> {
-    let length = file.metadata()?.len();
-    let mut window = 2 * FULL_LINE_BYTES as u64;
-    loop {
-        let start = length.saturating_sub(window);
-        let mut tail = vec![0; (length - start) as usize];
-        file.read_exact_at(&mut tail, start)?;
-        let last = tail.rsplit(|byte| *byte == b'\n').find_map(|line| entry::parse_line(line).ok()?.pop());
-        match last {
-            Some(entry) => return Ok(entry.sequence),
-            None if start == 0 => return Ok(0),
-            None => window *= 4,
-        }
     }
 }

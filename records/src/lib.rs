@@ -1,7 +1,7 @@
 //! The journal of a run: OTLP JSON lines whose log records carry OCSF events.
 //!
 //! Writing: `event` says what can be recorded, `render` and `otlp` turn it into bytes, `journal` appends them.
-//! Reading: `reader` finds the lines, `entry` parses them, `summary` counts them.
+//! Reading: `reader` finds the lines, `entry` parses them, `tail` finds the last.
 #![forbid(unsafe_code)]
 
 mod attribute;
@@ -11,7 +11,7 @@ mod journal;
 mod otlp;
 mod reader;
 mod render;
-mod summary;
+mod tail;
 
 pub use entry::Entry;
 pub use event::{Action, Connection, Decision, Reason, Request, RunInfo, Verdict};
@@ -19,4 +19,4 @@ pub use journal::Journal;
 pub use otlp::MAX_VALUE_BYTES;
 pub use reader::{Damage, DamageKind, Item, Reader};
 pub use render::Subject;
-pub use summary::{Summary, summarise};
+pub use tail::latest;

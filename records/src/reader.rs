@@ -155,12 +155,12 @@ impl Iterator for Reader {
     }
 }
 
-fn is_journal(file: &Path) -> bool {
+pub(crate) fn is_journal(file: &Path) -> bool {
     let name = file.file_name().and_then(|name| name.to_str());
     name.is_some_and(|name| name.starts_with("records") && name.ends_with(".jsonl"))
 }
 
-fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut children: Vec<PathBuf> = match fs::read_dir(folder) {
         Ok(children) => children.map(|child| Ok(child?.path())).collect::<io::Result<_>>()?,
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),

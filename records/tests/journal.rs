@@ -108,9 +108,9 @@ fn bodies_are_ocsf_events_numbered_across_writers() {
 }
 
 #[test]
-fn a_summary_counts_what_went_through_and_what_was_denied() {
-    let summary = summarise(&whole_run().path().join("runs/r1")).unwrap();
-    assert_eq!(summary, Summary { policy: Some("abc".into()), allowed: 3, denied: 2 });
+fn the_latest_record_is_found_from_the_end() {
+    let last = latest(&whole_run().path().join("runs/r1")).unwrap().unwrap();
+    assert_eq!(last.action, Action::RunEnd);
 }
 
 #[test]

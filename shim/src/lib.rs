@@ -1,1 +1,22 @@
-//! The container lifecycle.
+//! The life of a boxed container, written once for runc's command line and for containerd.
+//!
+//! `spec` checks the engine's spec and rewrites it; `parts` starts the keeper, netfence and supervisor; `launch` has
+//! libcontainer make a process and takes it through the lockdown; `lifecycle` puts those in order.
+#![forbid(unsafe_code)]
+
+mod cgroup;
+pub mod foreground;
+mod launch;
+mod lifecycle;
+mod parts;
+mod process;
+mod spec;
+mod state;
+
+pub use cgroup::OomCounter;
+pub use launch::{Launched, ProcessOptions};
+pub use lifecycle::{CreateOptions, Runtime};
+pub use netfence::sys::signal;
+pub use process::{Process, has_ended};
+pub use spec::BOX_ANNOTATION;
+pub use state::{Container, Pids, State, Status};

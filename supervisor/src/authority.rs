@@ -43,7 +43,7 @@ struct Leaves {
 
 impl Authority {
     pub fn generate(run_id: &str) -> io::Result<Self> {
-        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
         let mut params = CertificateParams::default();
         describe(&mut params, "agent-box authority", run_id, AUTHORITY_LIFE);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -97,7 +97,7 @@ impl Authority {
 
 impl Leaves {
     fn new() -> io::Result<Self> {
-        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
         let mut provider = aws_lc_rs::default_provider();
         // These sessions never leave the box's loopback, so the cheapest sound choices win.
         provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];

@@ -27,6 +27,8 @@ pub struct BoxConfig {
     pub ingress: Ingress,
     /// `[sockets]`.
     pub sockets: Sockets,
+    /// `[git] protect = false`: the workload may change a mounted repository's hooks and config.
+    pub leaves_git_open: bool,
 }
 
 /// How the supervisor reaches servers.
@@ -59,6 +61,7 @@ impl BoxConfig {
             upstream: Upstream { ca_files: absolute_paths(source, &file.upstream.ca_files)? },
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
             sockets: Sockets { allow: absolute_paths(source, &file.sockets.allow)? },
+            leaves_git_open: file.git.protect == Some(false),
             ..Self::default()
         };
         for (name, value) in file.agent.env {

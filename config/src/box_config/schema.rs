@@ -20,6 +20,7 @@ pub struct File {
     pub upstream: Upstream,
     pub ingress: Ingress,
     pub sockets: Sockets,
+    pub git: Git,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,6 +50,12 @@ pub struct Upstream {
 #[serde(default, deny_unknown_fields, expecting = "the table [ingress]")]
 pub struct Ingress {
     pub ports: Vec<Spanned<i64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [sockets]")]
+pub struct Git {
+    pub protect: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]

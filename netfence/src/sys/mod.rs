@@ -8,7 +8,7 @@ use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 pub use notify::{Answer, Listener, Notification};
-pub use process::{close_all_but, exit, fork, inherited, reset_signals};
+pub use process::{close_all_but, exit, fork, inherited, reset_signals, signal};
 
 fn check(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }

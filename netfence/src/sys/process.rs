@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal};
 use rustix::process::Pid;
 
 use super::check;
@@ -55,6 +55,12 @@ pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
 /// Undoes what `execve` would otherwise pass on: Rust's ignored SIGPIPE, and blocked signals.
 pub fn reset_signals() -> io::Result<()> {
     // SAFETY: the default action installs no handler.
-    unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
+    unsafe { nix::sys::signal::signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
     Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Any signal that may be sent to a workload, real-time ones included.
+pub fn signal(number: i32) -> Option<rustix::process::Signal> {
+    // SAFETY: the number is in the kernel's range, and goes only to other processes, never to this one's C library.
+    (1..=libc::SIGRTMAX()).contains(&number).then(|| unsafe { rustix::process::Signal::from_raw_unchecked(number) })
 }

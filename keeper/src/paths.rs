@@ -1,0 +1,84 @@
+//! Where agent-box keeps things on the host.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::unistd::{Uid, User, geteuid};
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    /// Boxes and secrets.
+    pub config: PathBuf,
+    /// Journals and compiled filters.
+    pub data: PathBuf,
+    /// A folder for each run that has not been deleted.
+    pub running: PathBuf,
+    pub rootless: bool,
+}
+
+impl Paths {
+    /// The machine's own for root; for anyone else, and for their rootless engine, ones under their home. Engines do
+    /// not pass XDG variables on to a runtime, so none is read.
+    pub fn discover() -> Result<Self> {
+        let owner = if geteuid().is_root() { outer_root()? } else { geteuid() };
+        let user = if owner.is_root() { None } else { User::from_uid(owner)? };
+        Ok(match user {
+            Some(user) => Self::of_user(&user.dir),
+            // Root of a system container is a user whom that container does not know.
+            None if geteuid().is_root() => Self::system(),
+            None => anyhow::bail!("user {owner} has no passwd entry, so no home in which to keep boxes"),
+        })
+    }
+
+    pub fn system() -> Self {
+        let (config, data, running) =
+            ("/etc/agent-box".into(), "/var/lib/agent-box".into(), "/run/agent-box/runs".into());
+        Self { config, data, running, rootless: false }
+    }
+
+    pub fn of_user(home: &Path) -> Self {
+        let data = home.join(".local/state/agent-box");
+        Self { config: home.join(".config/agent-box"), running: data.join("running"), data, rootless: true }
+    }
+
+    pub fn boxes(&self) -> PathBuf {
+        self.config.join("boxes")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.config.join("secrets")
+    }
+
+    /// Holds `BOX/runs/RUN`.
+    pub fn journals(&self) -> PathBuf {
+        self.data.join("boxes")
+    }
+
+    pub fn journal(&self, box_name: &str, run: &str) -> PathBuf {
+        self.journals().join(box_name).join("runs").join(run)
+    }
+
+    /// Exists once `install` has seen a Podman that keeps an image's annotations out of the container's.
+    pub fn podman_marker(&self) -> PathBuf {
+        self.config.join("podman-annotations-trusted")
+    }
+
+    /// Creates a directory, and any missing parents, that only the owner can enter.
+    pub fn create_private(path: &Path) -> Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .with_context(|| format!("cannot create {}", path.display()))
+    }
+}
+
+/// Who root is, one user namespace further out.
+fn outer_root() -> Result<Uid> {
+    let map = fs::read_to_string("/proc/self/uid_map").context("cannot read /proc/self/uid_map")?;
+    let outer =
+        map.lines().find_map(|line| line.trim_start().strip_prefix("0 ")?.split_whitespace().next()?.parse().ok());
+    outer.map(Uid::from_raw).context("/proc/self/uid_map does not map root")
+}

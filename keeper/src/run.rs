@@ -1,0 +1,117 @@
+//! The keeper's work in one run, from the supervisor's set-up to the last record.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use records::{Journal, RunInfo};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
+use wire::{Channel, FromKeeper, PolicySource, ToKeeper};
+
+use crate::{Definition, Paths, open_in_root, secrets, trust};
+
+/// How long a part may take to finish once the workload is gone.
+const GRACE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+
+/// Pidfds. The two parts are the keeper's children.
+pub struct Watched {
+    pub workload: OwnedFd,
+    pub netfence: OwnedFd,
+    pub supervisor: OwnedFd,
+}
+
+pub struct Keeper<'a> {
+    definition: &'a Definition,
+    run: &'a RunInfo,
+    supervisor: Channel<FromKeeper, ToKeeper>,
+    roots: Vec<u8>,
+    journal: Option<File>,
+}
+
+impl<'a> Keeper<'a> {
+    /// Delivers the secrets. This needs no workload yet.
+    pub fn new(
+        definition: &'a Definition,
+        run: &'a RunInfo,
+        extra_roots: &[u8],
+        mut supervisor: Channel<FromKeeper, ToKeeper>,
+    ) -> Result<Self> {
+        for (name, file) in &definition.secret_files {
+            let context = || format!("cannot use {} as the secret of [credentials.{name}]", file.display());
+            let value = secrets::read(file).with_context(context)?;
+            supervisor.send(&FromKeeper::Credential { name: name.clone(), value }, vec![])?;
+        }
+        let roots = [&trust::host_roots()?, extra_roots].concat();
+        Ok(Self { definition, run, supervisor, roots, journal: None })
+    }
+
+    /// Opens the journal, delivers the policy with its links resolved under the container's `root`, and waits for the
+    /// supervisor to accept them.
+    pub fn begin(&mut self, paths: &Paths, root: impl AsFd) -> Result<()> {
+        let folder = paths.journal(&self.run.box_name, &self.run.run);
+        Paths::create_private(&folder)?;
+        let path = folder.join("records.jsonl");
+        let open = || -> io::Result<File> {
+            let file = File::options().read(true).append(true).create_new(true).mode(0o600).open(&path)?;
+            Journal::new(file.try_clone()?, self.run)?.run_started(self.definition.policy.hash())?;
+            Ok(file)
+        };
+        let journal = open().with_context(|| format!("cannot write {}", path.display()))?;
+        let shared = self.journal.insert(journal).try_clone()?;
+
+        let link = |path: String| {
+            let found = open_in_root(&root, Path::new(&path)).ok()?;
+            let real = fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()?.to_str()?.to_owned();
+            (real != path).then_some((path, real))
+        };
+        let links = self.definition.policy.binary_paths().into_iter().filter_map(link).collect();
+        let policy = PolicySource { text: self.definition.policy_text.clone(), links };
+        self.supervisor
+            .send(&FromKeeper::Begin { policy, roots: std::mem::take(&mut self.roots) }, vec![shared.into()])?;
+        match self.supervisor.receive()?.0 {
+            ToKeeper::Ready => Ok(()),
+            ToKeeper::Failed(reason) => bail!("the supervisor cannot start: {reason}"),
+        }
+    }
+
+    /// Waits for the workload or a part to end, ends the rest, and records why.
+    pub fn watch(mut self, watched: Watched) -> Result<()> {
+        let Watched { workload, netfence, supervisor } = watched;
+        let waited = wait_for_any(&[&workload, &netfence, &supervisor], None);
+        let _ = pidfd_send_signal(&workload, Signal::KILL);
+        let endings = [reap("netfence", &netfence)?, reap("supervisor", &supervisor)?];
+        waited?;
+        let reported = match self.supervisor.try_receive() {
+            Ok((ToKeeper::Failed(reason), _)) => Some(format!("the supervisor failed: {reason}")),
+            _ => None,
+        };
+        let failure = reported.or(endings.into_iter().flatten().next());
+        let journal = self.journal.context("the run never began")?;
+        Ok(Journal::new(journal, self.run)?.run_ended(failure.as_deref())?)
+    }
+}
+
+fn wait_for_any(processes: &[&OwnedFd], limit: Option<&Timespec>) -> io::Result<bool> {
+    let mut polled: Vec<PollFd> = processes.iter().map(|process| PollFd::new(*process, PollFlags::IN)).collect();
+    Ok(retry_on_intr(|| poll(&mut polled, limit))? > 0)
+}
+
+/// Waits for a part to end, and says what was wrong with its end, if anything.
+fn reap(name: &str, part: &OwnedFd) -> io::Result<Option<String>> {
+    let finished = wait_for_any(&[part], Some(&GRACE))?;
+    if !finished {
+        pidfd_send_signal(part, Signal::KILL)?;
+    }
+    let status = waitid(WaitId::PidFd(part.as_fd()), WaitIdOptions::EXITED)?;
+    Ok(match status.map(|status| (status.exit_status(), status.terminating_signal())) {
+        _ if !finished => Some(format!("the {name} did not finish, and was killed")),
+        Some((_, Some(signal))) => Some(format!("the {name} was killed by signal {signal}")),
+        Some((Some(code), _)) if code != 0 => Some(format!("the {name} failed with status {code}")),
+        _ => None,
+    })
+}

@@ -1,0 +1,125 @@
+//! What a process does between libcontainer's set-up and its command. It is inside the container, as its final user.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::fs;
+use std::io::Write;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use libcontainer::workload::{self, ExecutorError, ExecutorSetEnvsError, ExecutorValidationError};
+use netfence::files::{FileRules, is_system};
+use netfence::lockdown::{Landlock, Lockdown};
+use netfence::sys;
+use oci_spec::runtime::{Process, Spec};
+use rustix::fs::{Access, FileType, access, fchown, fstat};
+use rustix::io::Errno;
+use rustix::net::{SocketFlags, accept_with};
+use rustix::process::getuid;
+
+use super::command::Command;
+use super::{Outcome, git};
+
+/// What only a container's first process does.
+pub struct First {
+    /// It waits here for `start`.
+    pub start: OwnedFd,
+    pub files: Option<FileRules>,
+    pub repositories: Vec<PathBuf>,
+    pub no_pivot: bool,
+}
+
+pub struct Steps {
+    pub lockdown: Lockdown,
+    pub report: Outcome,
+    pub first: Option<First>,
+    pub preserve_fds: i32,
+    pub replaces_root: bool,
+}
+
+#[derive(Clone)]
+pub struct Executor(Rc<Cell<Option<Steps>>>);
+
+impl Executor {
+    pub fn new(steps: Steps) -> Self {
+        Self(Rc::new(Cell::new(Some(steps))))
+    }
+}
+
+impl workload::Executor for Executor {
+    fn validate(&self, _: &Spec) -> Result<(), ExecutorValidationError> {
+        Ok(())
+    }
+
+    /// The variables go straight to `execve`, so that none of the image's affects this program.
+    fn setup_envs(&self, _: HashMap<String, String>) -> Result<(), ExecutorSetEnvsError> {
+        Ok(())
+    }
+
+    fn exec(&self, spec: &Spec) -> Result<(), ExecutorError> {
+        let (steps, process) = self.0.take().zip(spec.process().as_ref()).ok_or(ExecutorError::InvalidArg)?;
+        let Steps { lockdown, mut report, first, preserve_fds, replaces_root } = steps;
+        let Err(error) = run(process, lockdown, &mut report, first, preserve_fds, replaces_root);
+        let _ = report.send(&format!("{error:#}"), vec![]);
+        sys::exit(1)
+    }
+}
+
+fn run(
+    process: &Process,
+    mut lockdown: Lockdown,
+    report: &mut Outcome,
+    first: Option<First>,
+    preserve_fds: i32,
+    replaces_root: bool,
+) -> Result<Infallible> {
+    let command = Command::find(process, replaces_root)?;
+    own_stdio(process.terminal() == Some(true));
+    if let Some(label) = process.selinux_label().as_deref().filter(|label| !label.is_empty()) {
+        fs::write("/proc/thread-self/attr/exec", label)
+            .with_context(|| format!("cannot take the SELinux label {label}"))?;
+    }
+    if let Some(First { start, files, repositories, .. }) = first {
+        git::protect(&repositories).context("cannot protect a mounted repository")?;
+        let mut keep = vec![start.as_raw_fd(), lockdown.gate.as_raw_fd(), report.as_raw_fd()];
+        if let Some(files) = files {
+            let ruleset = files.ruleset().context("cannot build the file rules")?;
+            keep.push(ruleset.as_raw_fd());
+            lockdown.landlock = Landlock::Build(ruleset);
+        }
+        // The parts must see the runtime's end of their channels close, should it die.
+        sys::close_all_but(preserve_fds + 3, &keep)?;
+        rustix::net::shutdown(&*report, rustix::net::Shutdown::Write)?;
+        *report = accept_with(&start, SocketFlags::CLOEXEC)?.into();
+        if replaces_root {
+            explain_unwritable(process.cwd());
+        }
+    }
+    sys::reset_signals()?;
+    lockdown.enter()?;
+    command.execute()
+}
+
+/// Lets the user open `/dev/stdout` and its like, as runc does. It fails for a pipe whose owner is outside the user
+/// namespace, which is no reason not to run.
+fn own_stdio(has_terminal: bool) {
+    for fd in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
+        if has_terminal || fstat(fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo) {
+            let _ = fchown(fd, Some(getuid()), None);
+        }
+    }
+}
+
+fn explain_unwritable(cwd: &Path) {
+    if !is_system(cwd) && access(cwd, Access::WRITE_OK) == Err(Errno::ACCESS) {
+        let (uid, cwd) = (getuid().as_raw(), config::printable(&cwd.to_string_lossy()));
+        let _ = writeln!(
+            std::io::stderr(),
+            "agent-box: the workload runs as user {uid}, who cannot write {cwd}: chown it to {uid}, pass --user with \
+             its owner, or set process.run_as_user to root in the policy"
+        );
+    }
+}

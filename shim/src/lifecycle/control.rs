@@ -1,0 +1,88 @@
+//! Signals, freezing, limits and figures of a container that exists.
+
+use std::fs::{self, File};
+
+use anyhow::{Context, Result, bail, ensure};
+use libcgroups::common::{CgroupManager, FreezerState};
+use libcgroups::stats::Stats;
+use oci_spec::runtime::LinuxResources;
+use rustix::io::Errno;
+use rustix::process::{Signal, pidfd_send_signal};
+
+use crate::cgroup::OomCounter;
+use crate::process::pidfd;
+use crate::state::{Container, PAUSED, Status};
+
+impl Container {
+    /// Signals the first process, or with `all`, every process of the workload.
+    pub fn kill(&self, signal: Signal, all: bool) -> Result<()> {
+        let Some(first) = self.workload() else {
+            // Engines look for the words of this error. With the first process, all others have ended.
+            return if all { Ok(()) } else { bail!("container not running") };
+        };
+        let mut targets = vec![first];
+        if all && signal != Signal::KILL {
+            targets = self.pids()?.into_iter().filter_map(|pid| pidfd(pid).ok()).collect();
+        }
+        for target in targets {
+            match pidfd_send_signal(target, signal) {
+                Err(Errno::SRCH) => {}
+                result => result?,
+            }
+        }
+        // On cgroup v1, a frozen process does not even die.
+        if signal == Signal::KILL && self.folder.join(PAUSED).exists() {
+            self.thaw()?;
+        }
+        Ok(())
+    }
+
+    /// The workload's processes, as the host numbers them.
+    pub fn pids(&self) -> Result<Vec<i32>> {
+        let pids = self.state.cgroup.manager()?.get_all_pids().context("cannot read the container's cgroup")?;
+        Ok(pids.into_iter().map(|pid| pid.as_raw()).collect())
+    }
+
+    pub fn pause(&self) -> Result<()> {
+        let status = self.status();
+        ensure!(
+            matches!(status, Status::Running | Status::Created),
+            "cannot pause container {}: it is {status}",
+            self.id()
+        );
+        // The mark comes first, so that a frozen container never lacks it.
+        File::create(self.folder.join(PAUSED))?;
+        let frozen = self.state.cgroup.manager().and_then(|manager| Ok(manager.freeze(FreezerState::Frozen)?));
+        if frozen.is_err() {
+            fs::remove_file(self.folder.join(PAUSED))?;
+        }
+        frozen.context("cannot freeze the container")
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        let status = self.status();
+        ensure!(status == Status::Paused, "cannot resume container {}: it is {status}", self.id());
+        self.thaw()
+    }
+
+    fn thaw(&self) -> Result<()> {
+        self.state.cgroup.manager()?.freeze(FreezerState::Thawed).context("cannot thaw the container")?;
+        Ok(fs::remove_file(self.folder.join(PAUSED))?)
+    }
+
+    /// Changes the limits that `limits` names. Device rules stay as they are.
+    pub fn update(&self, mut limits: LinuxResources) -> Result<()> {
+        let first = self.state.pids.filter(|_| self.workload().is_some()).context("container not running")?.workload;
+        limits.set_devices(self.state.devices.clone());
+        let cgroup = &self.state.cgroup;
+        cgroup.apply(&cgroup.manager()?, &limits, first.pid).context("cannot apply the container's limits")
+    }
+
+    pub fn oom_counter(&self) -> Result<OomCounter> {
+        OomCounter::of(self.state.pids.context("container not running")?.workload.pid)
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        self.state.cgroup.manager()?.stats().context("cannot read the container's cgroup")
+    }
+}

@@ -1,0 +1,73 @@
+//! `delete`: nothing of a run is left but its journal.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use libcgroups::common::CgroupManager;
+use libcontainer::container::ContainerStatus;
+use oci_spec::runtime::{Hook, Hooks};
+use rustix::process::Signal;
+
+use super::Runtime;
+use crate::process::has_ended;
+use crate::state::{Container, Status};
+
+const EXIT_LIMIT: Duration = Duration::from_secs(10);
+
+impl Runtime {
+    /// With `force`, ends a running container, and does not mind one that does not exist.
+    pub fn delete(&self, id: &str, force: bool) -> Result<()> {
+        let folder = self.folder(id)?;
+        if force && Container::load(folder.clone())?.is_none() {
+            return remove(&folder);
+        }
+        let container = self.container(id)?;
+        let status = container.status();
+        ensure!(
+            force || matches!(status, Status::Created | Status::Stopped),
+            "cannot delete container {id}: it is {status}; stop it first, or use --force"
+        );
+        container.destroy()
+    }
+}
+
+impl Container {
+    pub fn destroy(&self) -> Result<()> {
+        if let Some(first) = self.workload() {
+            self.kill(Signal::KILL, true)?;
+            ensure!(has_ended(&first, EXIT_LIMIT), "container {} does not end; try again", self.id());
+        }
+        // The parts end by themselves once the workload has, and the keeper goes last, after the final record.
+        // Removing their cgroup kills any that do not.
+        let workload = self.state.cgroup.manager()?.remove();
+        if let Some(keeper) = self.state.pids.and_then(|pids| pids.keeper.open()) {
+            has_ended(&keeper, EXIT_LIMIT);
+        }
+        self.state
+            .cgroup
+            .of_parts()
+            .manager()?
+            .remove()
+            .and(workload)
+            .context("cannot remove the container's cgroups")?;
+        remove(&self.state.run_folder)?;
+        remove(&self.folder)?;
+        self.run_hooks(ContainerStatus::Stopped, |hooks| hooks.poststop()).context("a poststop hook failed")
+    }
+
+    pub(super) fn run_hooks(&self, status: ContainerStatus, stage: fn(&Hooks) -> &Option<Vec<Hook>>) -> Result<()> {
+        let hooks = self.state.hooks.as_ref().and_then(|hooks| stage(hooks).as_ref());
+        let bundle = Some(self.state.bundle.as_path()).filter(|bundle| bundle.is_dir());
+        Ok(libcontainer::hooks::run_hooks(hooks, Some(&self.for_hooks(status).state), bundle, None, None)?)
+    }
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", folder.display())),
+    }
+}

@@ -1,0 +1,200 @@
+//! Starts the keeper, the netfence and the supervisor, each with only its own rights.
+//!
+//! All three are copies of the runtime, made before it has a container, so that they get ready while libcontainer
+//! works. The keeper comes first, joins the parts' cgroup and makes the other two; only then does it read a secret.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+
+use anyhow::{Context, Result, bail};
+use keeper::{Definition, Keeper, Paths, Watched};
+use netfence::broker::{self, Broker, UnixGuard};
+use netfence::confine::{self, Identity};
+use netfence::filter::{Compiler, Profile};
+use netfence::namespace::Fence;
+use netfence::sys;
+use nix::sched::{CloneFlags, setns};
+use records::RunInfo;
+use rustix::thread::CapabilitySet;
+use serde::{Deserialize, Serialize};
+use supervisor::Authority;
+use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
+
+use crate::cgroup::Cgroup;
+use crate::process::{Process, pidfd};
+use crate::spec::Network;
+use crate::state::Pids;
+
+/// No distribution gives this number to a user.
+const SUPERVISOR: Identity = Identity { uid: 65533, gid: 65533 };
+
+/// From the runtime, once the workload's process exists. Descriptors: a pidfd of it, then its root directory.
+#[derive(Serialize, Deserialize)]
+struct Attach;
+
+/// To the runtime. A part that ends only because another did says nothing.
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Keeper { netfence: i32, supervisor: i32 },
+    Netfence,
+    Supervisor { certificate: String },
+    Failed(String),
+}
+
+type ToRuntime = Channel<Report, Attach>;
+
+pub struct Plan<'a> {
+    pub paths: &'a Paths,
+    pub definition: &'a Definition,
+    pub run: &'a RunInfo,
+    pub placeholders: &'a BTreeMap<String, String>,
+    pub extra_roots: &'a [u8],
+    pub compiler: &'a Compiler,
+    pub cgroup: Cgroup,
+    pub network: Network,
+    /// The workload's user, as the host numbers it.
+    pub workload: Identity,
+    pub unix_guard: Option<UnixGuard>,
+    pub gate: OwnedFd,
+}
+
+/// The parts, until they have a workload. Dropping this ends them.
+pub struct Parts {
+    keeper: Process,
+    channels: [Channel<Attach, Report>; 3],
+}
+
+impl Parts {
+    pub fn spawn(plan: Plan) -> Result<Self> {
+        let [(a, keeper), (b, netfence), (c, supervisor)] = [Channel::pair()?, Channel::pair()?, Channel::pair()?];
+        let pid = spawn(CloneFlags::empty(), keeper, |runtime| run_keeper(plan, runtime, netfence, supervisor))?;
+        Ok(Self { keeper: Process::new(pid)?, channels: [a, b, c] })
+    }
+
+    /// Returns once all three are confined and serving, with the run's CA certificate.
+    pub fn attach(mut self, workload: Process) -> Result<(Pids, String)> {
+        let pidfd = workload.open().context("the container's process has ended")?;
+        let root = OwnedFd::from(File::open(format!("/proc/{}/root", workload.pid))?);
+        for channel in &mut self.channels {
+            // A part that is gone has left its reason to be read below.
+            let _ = channel.send(&Attach, vec![pidfd.try_clone()?, root.try_clone()?]);
+        }
+        match self.channels.each_mut().map(|channel| report(channel)) {
+            [
+                Some(Report::Keeper { netfence, supervisor }),
+                Some(Report::Netfence),
+                Some(Report::Supervisor { certificate }),
+            ] => Ok((Pids { workload, netfence, supervisor, keeper: self.keeper }, certificate)),
+            reports => match reports.into_iter().flatten().find(|report| matches!(report, Report::Failed(_))) {
+                Some(Report::Failed(reason)) => bail!(reason),
+                _ => bail!("a part of the box was killed while it started"),
+            },
+        }
+    }
+}
+
+/// A peer that exits with our message unread shows as a reset first, and only then as what it had said.
+fn report(channel: &mut Channel<Attach, Report>) -> Option<Report> {
+    channel.receive().or_else(|_| channel.receive()).ok().map(|(report, _)| report)
+}
+
+fn spawn(
+    namespaces: CloneFlags,
+    mut runtime: ToRuntime,
+    part: impl FnOnce(&mut ToRuntime) -> Result<()>,
+) -> io::Result<i32> {
+    let pid = sys::fork(namespaces, move || match part(&mut runtime) {
+        Ok(()) => 0,
+        Err(error) => {
+            if !error.downcast_ref().is_some_and(wire::is_hang_up) {
+                let _ = runtime.send(&Report::Failed(format!("{error:#}")), vec![]);
+            }
+            1
+        }
+    })?;
+    Ok(pid.as_raw_nonzero().get())
+}
+
+fn attached(runtime: &mut ToRuntime) -> Result<[OwnedFd; 2]> {
+    runtime.receive()?.1.try_into().ok().context("the workload's descriptors did not arrive")
+}
+
+fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_supervisor: ToRuntime) -> Result<()> {
+    let Plan {
+        paths,
+        definition,
+        run,
+        placeholders,
+        extra_roots,
+        compiler,
+        cgroup,
+        network,
+        workload,
+        unix_guard,
+        gate,
+    } = plan;
+    let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
+    let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
+    let channels = [runtime.as_raw_fd(), for_netfence.as_raw_fd(), for_supervisor.as_raw_fd(), gate.as_raw_fd()];
+    confine::detach(c"box-keeper", &[&channels[..], &engine_files].concat())?;
+    cgroup.join_as_part()?;
+
+    let (netfence_to_supervisor, supervisor_to_netfence) = Channel::<FromNetfence, ToNetfence>::pair()?;
+    let (keeper_to_supervisor, supervisor_to_keeper) = Channel::<FromKeeper, ToKeeper>::pair()?;
+    let keeper = pidfd(std::process::id() as i32)?;
+
+    let netfence = spawn(CloneFlags::empty(), for_netfence, move |runtime| {
+        let keep = [runtime.as_raw_fd(), gate.as_raw_fd(), netfence_to_supervisor.as_raw_fd(), keeper.as_raw_fd()];
+        confine::detach(c"box-netfence", &keep)?;
+        let filter = compiler.own(Profile::Netfence)?;
+        let early = (!own_users).then(|| Fence::enter_new(None, &sysctls)).transpose()?;
+        let [pidfd, _] = attached(runtime)?;
+        let fence = early.map_or_else(|| Fence::enter_new(Some(pidfd.as_fd()), &sysctls), Ok)?;
+        let setup =
+            broker::Setup { fence, gate, supervisor: netfence_to_supervisor, workload: pidfd, keeper, unix_guard };
+        let broker = Broker::confine(setup, workload, &filter).context("cannot confine the netfence")?;
+        runtime.send(&Report::Netfence, vec![])?;
+        Ok(broker.run()?)
+    })?;
+
+    let namespaces =
+        CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    let supervisor = spawn(namespaces, for_supervisor, move |runtime| {
+        let keep = [runtime.as_raw_fd(), supervisor_to_netfence.as_raw_fd(), supervisor_to_keeper.as_raw_fd()];
+        confine::detach(c"box-supervisor", &[&keep[..], &engine_files].concat())?;
+        let filter = compiler.own(Profile::Supervisor)?;
+        let authority = Authority::generate(&run.run)?;
+        confine::empty_root().context("cannot give the supervisor an empty root")?;
+        let [pidfd, _] = attached(runtime)?;
+        // The workload's process is still in the engine's namespace: it leaves only at `start`.
+        if own_namespace {
+            setns(&pidfd, CloneFlags::CLONE_NEWNET).context("cannot enter the engine's network namespace")?;
+        }
+        drop(pidfd);
+        // Under a rootless engine, root is already the unprivileged user.
+        confine::drop_to((!paths.rootless).then_some(SUPERVISOR), CapabilitySet::empty())?;
+        confine::forbid_files()?;
+        sys::load_filter(&filter)?;
+        runtime.send(&Report::Supervisor { certificate: authority.certificate_pem().to_owned() }, vec![])?;
+        Ok(supervisor::run(supervisor::Setup {
+            run: run.clone(),
+            config: definition.config.clone(),
+            placeholders: placeholders.clone(),
+            authority,
+            netfence: supervisor_to_netfence,
+            keeper: supervisor_to_keeper,
+            resolv_conf,
+            hosts,
+        })?)
+    })?;
+
+    let mut keeper = Keeper::new(definition, run, extra_roots, keeper_to_supervisor)?;
+    let [workload, root] = attached(runtime)?;
+    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)? };
+    keeper.begin(paths, root)?;
+    confine::drop_to(None, CapabilitySet::DAC_READ_SEARCH | CapabilitySet::KILL)?;
+    runtime.send(&Report::Keeper { netfence, supervisor }, vec![])?;
+    keeper.watch(watched)
+}

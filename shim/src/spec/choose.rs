@@ -1,0 +1,27 @@
+//! Which box a container runs in. Only the operator chooses, never the image.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use config::BoxName;
+use keeper::{Definition, Paths};
+use oci_spec::runtime::Spec;
+
+pub const BOX_ANNOTATION: &str = "io.agent-box.box";
+
+pub fn choose_box(argument: Option<&BoxName>, spec: &Spec, bundle: &Path, paths: &Paths) -> Result<BoxName> {
+    if let Some(name) = argument {
+        return Ok(name.clone());
+    }
+    let Some(name) = spec.annotations().as_ref().and_then(|annotations| annotations.get(BOX_ANNOTATION)) else {
+        return Ok(Definition::DEFAULT.parse()?);
+    };
+    // Podman's bundle folder has this name. Its own annotation would not do, since an image can set that too.
+    let is_podman = bundle.file_name().is_some_and(|folder| folder == "userdata");
+    ensure!(
+        !is_podman || paths.podman_marker().exists(),
+        "Podman before 4.6 lets an image set the annotation {BOX_ANNOTATION}, so it does not count here: choose the box \
+         with `podman --runtime-flag box=NAME`, or on a newer Podman run `agent-box install` once"
+    );
+    name.parse().with_context(|| format!("the annotation {BOX_ANNOTATION} is not a box's name"))
+}

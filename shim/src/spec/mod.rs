@@ -1,0 +1,168 @@
+//! Turns the engine's spec into a boxed one, or refuses it.
+
+mod choose;
+mod exposure;
+mod mounts;
+mod network;
+mod profile;
+mod refuse;
+mod trust;
+mod user;
+mod view;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+pub use choose::{BOX_ANNOTATION, choose_box};
+use config::RunAs;
+pub use exposure::refuse_exposure;
+use keeper::Definition;
+use netfence::broker::UnixGuard;
+use netfence::confine::Identity;
+use netfence::files::{FileRules, MINIMUM_ABI, UNIX_SOCKET_ABI};
+pub use network::Network;
+use oci_spec::runtime::Spec;
+pub use profile::{Profile, variable as process_variable};
+pub use refuse::{refuse_descriptors, refuse_rights};
+pub use trust::Bundles;
+
+use self::mounts::{Generated, host_source, is_writable};
+use self::user::Account;
+use self::view::View;
+
+const DEVICES: &[&str] =
+    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/console"];
+
+/// Reads a bundle's spec, with every host path in it made absolute.
+pub fn load(bundle: &Path) -> Result<Spec> {
+    let path = bundle.join("config.json");
+    let mut spec: Spec = crate::state::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(spec.version().starts_with("1."), "{} has ociVersion {}, not 1.x", path.display(), spec.version());
+    ensure!(spec.process().is_some() && spec.linux().is_some(), "{} lacks `process` or `linux`", path.display());
+    spec.canonicalize_rootfs(bundle).with_context(|| format!("cannot find the root that {} names", path.display()))?;
+    for mount in spec.mounts_mut().iter_mut().flatten() {
+        if let Some(source) = host_source(mount) {
+            mount.set_source(Some(bundle.join(source)));
+        }
+        mount.set_destination(Path::new("/").join(mount.destination()));
+    }
+    Ok(spec)
+}
+
+pub struct Inputs<'a> {
+    pub definition: &'a Definition,
+    /// By credential.
+    pub placeholders: &'a BTreeMap<String, String>,
+    pub extra_roots: &'a [u8],
+    /// Where to write the files that are mounted into the container.
+    pub folder: &'a Path,
+    pub rootless: bool,
+    pub landlock_abi: i32,
+}
+
+pub struct Boxed {
+    pub profile: Profile,
+    pub network: Network,
+    pub bundles: Bundles,
+    /// Absent on a kernel without Landlock, if the policy accepts that.
+    pub files: Option<FileRules>,
+    pub unix_guard: Option<UnixGuard>,
+    /// The workload's user, as the host numbers it.
+    pub host_identity: Identity,
+    /// Directories of the container that may be repositories of the host's.
+    pub repositories: Vec<PathBuf>,
+}
+
+pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
+    let Inputs { definition, placeholders, extra_roots, folder, rootless, landlock_abi } = *inputs;
+    let has_landlock = landlock_abi >= MINIMUM_ABI;
+    ensure!(
+        has_landlock || !definition.policy.landlock_required(),
+        "this kernel has no usable Landlock: add `landlock` to its lsm= parameter, or accept a box without file rules \
+         by setting landlock.compatibility to best_effort in the policy"
+    );
+    let view = View::new(spec)?;
+    let account = Account::choose(spec, &view, &definition.policy, rootless)?;
+    let cwd = spec.process().as_ref().context("the spec has no process")?.cwd().clone();
+    let mut files = file_rules(spec, definition, &account, cwd.clone(), landlock_abi)?;
+    let repositories = if definition.config.leaves_git_open { Vec::new() } else { view.repositories(&cwd) };
+
+    let mut generated = Generated::new(folder);
+    let network = Network::take(spec, &mut generated)?;
+    let mut env = BTreeMap::new();
+    account.provide(spec, &view, &mut generated, &mut env)?;
+    let bundles = Bundles::provide(spec, &view, extra_roots, &mut generated, &mut env)?;
+    env.extend(definition.config.agent_env.clone());
+    for (name, credential) in &definition.config.credentials {
+        env.extend(placeholders.get(name).map(|placeholder| (credential.env.clone(), placeholder.clone())));
+    }
+    files.readable.extend(generated.mounts.iter().map(|mount| mount.destination().clone()));
+    spec.mounts_mut().get_or_insert_default().extend(generated.mounts);
+
+    let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
+    let listed = listed.collect::<Result<_, _>>()?;
+    let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && !files.host_directories.is_empty();
+    let keeps_root = definition.policy.run_as_user() == Some(RunAs::Root);
+    let profile = Profile::take(spec, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
+    Ok(Boxed {
+        profile,
+        network,
+        bundles,
+        files: has_landlock.then_some(files),
+        unix_guard: guarded_by_netfence.then_some(UnixGuard { listed }),
+        host_identity: account.on_host,
+        repositories,
+    })
+}
+
+fn file_rules(spec: &Spec, definition: &Definition, account: &Account, cwd: PathBuf, abi: i32) -> Result<FileRules> {
+    let mounts = || spec.mounts().iter().flatten();
+    let from_host = mounts().filter(|mount| host_source(mount).is_some_and(Path::is_dir));
+    let mut rules = FileRules {
+        abi,
+        host_directories: from_host.map(|mount| mount.destination().clone()).collect(),
+        ..Default::default()
+    };
+    for path in &definition.config.sockets.allow {
+        let open = || -> Result<File> {
+            let socket = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+            ensure!(socket.metadata()?.file_type().is_socket(), "it is not a socket");
+            Ok(socket)
+        };
+        rules.sockets.push(open().with_context(|| format!("cannot use {} of [sockets] allow", path.display()))?.into());
+    }
+    match definition.policy.filesystem() {
+        Some(listed) => {
+            rules.readable = listed.read_only.clone();
+            rules.writable = listed.read_write.clone();
+            rules.writable_unless_system.extend(listed.include_workdir.then_some(cwd));
+        }
+        None => {
+            rules.readable.push("/".into());
+            if definition.policy.run_as_user() == Some(RunAs::Root) {
+                rules.writable.push("/".into());
+            }
+            let devices = spec.linux().iter().flat_map(|linux| linux.devices().iter().flatten());
+            let volumes = mounts().filter(|mount| is_writable(mount)).map(|mount| mount.destination().clone());
+            let paths = &mut rules.writable_unless_system;
+            paths.extend([cwd, account.home.clone(), "/tmp".into(), "/var/tmp".into()]);
+            paths.extend(
+                DEVICES.iter().map(PathBuf::from).chain(devices.map(|device| device.path().clone())).chain(volumes),
+            );
+        }
+    }
+    Ok(rules)
+}
+
+/// Device and inode: the same for every path to one file.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// A variable of the spec's process.
+fn variable<'a>(spec: &'a Spec, name: &str) -> Option<&'a str> {
+    profile::variable(spec.process().as_ref()?, name)
+}
