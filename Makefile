@@ -1,7 +1,7 @@
 PREFIX ?= /usr/local
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-SCRIPTS := .ci/run $(wildcard tests/*.sh)
+SCRIPTS := .ci/run $(wildcard tests/*.sh tests/setup/*.sh)
 
 .PHONY: build test unit e2e lint demo bench install
 .NOTPARALLEL:

@@ -105,6 +105,14 @@ fetch_runc() {
     ln -s "$cache/conda/envs/runc" root
 }
 
+# Each of these adds the packages and parts that one topic's tests or benchmarks need, and says how to fetch them.
+shopt -s nullglob
+for topic in "$(dirname "$0")"/setup/*.sh; do
+    # shellcheck source=/dev/null
+    source "$topic"
+done
+shopt -u nullglob
+
 [[ -n $(missing_packages)$(missing_parts) ]] || exit 0
 if ((EUID != 0)); then
     exec sudo env "MICROMAMBA=$MICROMAMBA" "DEBIAN_MIRROR=${DEBIAN_MIRROR:-}" "$0" "$goal"

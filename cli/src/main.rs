@@ -1,6 +1,8 @@
 //! `agent-box`: runc's command line for engines, and the operator's commands.
 #![forbid(unsafe_code)]
 
+mod author;
+mod host;
 mod logs;
 mod policy;
 mod runc;
@@ -25,6 +27,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Host(host::Command),
+    #[command(flatten)]
+    Author(author::Command),
     /// List the runs that have not been deleted
     Status(status::Args),
     /// Show what a box's runs were allowed and denied
@@ -46,6 +52,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
     match command {
+        Command::Host(command) => return host::run(command),
+        Command::Author(command) => return author::run(command),
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
         Command::Policy(command) => return Ok(policy::run(command)),

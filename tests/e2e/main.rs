@@ -1,4 +1,11 @@
 //! The end-to-end tests, a module for each topic. They run inside the lab: `make test`, or `make e2e T=filter`.
 
+mod agents;
+mod clients;
+mod containerd;
 mod demo;
+mod hosts;
+mod install;
 mod lab;
+mod protocols;
+mod runtime;

@@ -22,6 +22,10 @@ const ROOT_CAPABILITIES: [(Capability, CapabilitySet); 7] = [
     (Capability::Setuid, CapabilitySet::SETUID),
 ];
 
+/// Engines and images set these for a network that the workload is not on. A client that obeyed them would be denied.
+const PROXY_VARIABLES: [&str; 7] =
+    ["http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "grpc_proxy", "npm_config_proxy", "npm_config_https_proxy"];
+
 #[derive(Serialize, Deserialize)]
 pub struct Profile {
     /// The first process, as rewritten.
@@ -73,6 +77,7 @@ impl Profile {
     /// Keeps a process's command, directory, terminal and other variables, and replaces everything else.
     pub fn impose(&self, asked: Process) -> Process {
         let theirs = asked.env().iter().flatten().filter_map(|entry| entry.split_once('='));
+        let theirs = theirs.filter(|(name, _)| !PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
         let ours = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         // Of two with one name, the later wins.
         let env: BTreeMap<&str, &str> = theirs.chain(ours).collect();

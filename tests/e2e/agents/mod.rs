@@ -1,0 +1,1 @@
+//! Presets, real agents and the examples.

@@ -1,0 +1,1 @@
+//! Real clients, and what they trust.

@@ -1,0 +1,1 @@
+//! Rootless Podman, systemd and security modules.

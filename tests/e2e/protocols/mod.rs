@@ -1,0 +1,1 @@
+//! Protocols, failures and corporate networks.
