@@ -13,3 +13,4 @@ pub use definition::Definition;
 pub use files::{load, open_in_root};
 pub use paths::Paths;
 pub use run::{Keeper, Watched};
+pub use secrets::read as read_secret;

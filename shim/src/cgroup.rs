@@ -116,7 +116,7 @@ impl Cgroup {
 }
 
 /// How many of a cgroup's processes the kernel has killed for want of memory.
-pub struct OomCounter(PathBuf);
+pub struct OomCounter(pub(crate) PathBuf);
 
 impl OomCounter {
     /// That of the cgroup which `member` is in.

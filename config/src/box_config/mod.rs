@@ -19,6 +19,8 @@ use schema::{Source, Text};
 pub struct BoxConfig {
     /// `[agent.env]`: variables for the workload.
     pub agent_env: BTreeMap<String, String>,
+    /// `[agent.files]`: the text of read-only files, by their absolute path in the container.
+    pub agent_files: BTreeMap<String, String>,
     /// `[credentials.NAME]`.
     pub credentials: BTreeMap<String, Credential>,
     /// `[upstream]`.
@@ -71,6 +73,9 @@ impl BoxConfig {
             }
             config.agent_env.insert(name, value.into_inner());
         }
+        for (path, text) in file.agent.files {
+            config.agent_files.insert(file_path(source, &path)?, text.into_inner());
+        }
         let mut owners = BTreeMap::new();
         for (name, raw) in &file.credentials {
             name::check("credential", name.get_ref()).map_err(|why| source.error(name, why))?;
@@ -94,6 +99,16 @@ fn variable(source: Source, text: &Text) -> Result<String, Error> {
         return Err(source.error(text, "this is not a variable's name; use letters, digits and `_`"));
     }
     Ok(name.clone())
+}
+
+fn file_path(source: Source, text: &Text) -> Result<String, Error> {
+    let path = text.get_ref();
+    if !is_absolute(path) || path.split('/').skip(1).any(|part| matches!(part, "" | "." | "..")) {
+        return Err(
+            source.error(text, format!("`{}` is not a file's path; write it from `/`, without `..`", clip(path)))
+        );
+    }
+    Ok(path.clone())
 }
 
 fn absolute_paths(source: Source, paths: &[Text]) -> Result<Vec<PathBuf>, Error> {

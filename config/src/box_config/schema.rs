@@ -27,6 +27,7 @@ pub struct File {
 #[serde(default, deny_unknown_fields, expecting = "the table [agent.env]")]
 pub struct Agent {
     pub env: BTreeMap<Text, Text>,
+    pub files: BTreeMap<Text, Text>,
 }
 
 #[derive(Deserialize)]

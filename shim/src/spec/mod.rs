@@ -91,6 +91,9 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let repositories = if definition.config.leaves_git_open { Vec::new() } else { view.repositories(&cwd) };
 
     let mut generated = Generated::new(folder);
+    for (path, text) in &definition.config.agent_files {
+        generated.add(&[path], text.as_bytes())?;
+    }
     let network = Network::take(spec, &mut generated)?;
     let mut env = BTreeMap::new();
     account.provide(spec, &view, &mut generated, &mut env)?;
