@@ -25,6 +25,7 @@ mod glob;
 mod host;
 mod name;
 mod policy;
+pub mod presets;
 mod target;
 mod text;
 

@@ -1,10 +1,26 @@
 //! Commands that write boxes and secrets.
 
+mod init;
+mod place;
+mod prompt;
+mod registries;
+mod secret;
+
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write a new box from presets
+    #[command(after_help = init::presets_help())]
+    Init(init::Args),
+    /// Store, list or remove the secrets that boxes name as secret://NAME
+    Secret(secret::Args),
+}
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Init(args) => init::run(&args)?,
+        Command::Secret(args) => secret::run(&args)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

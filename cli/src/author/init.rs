@@ -1,0 +1,107 @@
+//! `agent-box init`: writes a box from presets, and says what to run next.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use config::presets::{self, Choice, Files};
+use config::{BoxConfig, BoxName, Policy, SecretSource};
+use keeper::{Definition, Paths};
+
+use super::place::{Place, is_installed};
+use super::registries;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The new box. Containers that choose none get `default`
+    #[arg(value_name = "BOX")]
+    name: BoxName,
+    /// NAME, or NAME=URL, which may repeat. With none, the box denies everything
+    #[arg(value_name = "PRESET")]
+    presets: Vec<String>,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub fn presets_help() -> String {
+    let line = |preset: presets::Preset| {
+        let url = preset.url.map(|url| format!("\n{:16}URL: {url}", "")).unwrap_or_default();
+        format!("  {:14}{}{url}\n", preset.name, preset.about)
+    };
+    let lines: String = presets::all().map(line).collect();
+    format!("Presets:\n{lines}\nWithout a URL, a package manager's preset takes it from that tool on this machine.")
+}
+
+pub fn run(Args { name, presets, place }: &Args) -> Result<()> {
+    let mut choices = presets::choose(presets)?;
+    for Choice { preset, sites } in choices.iter_mut().filter(|choice| choice.sites.is_empty()) {
+        let fix = || format!("give {}=URL for {}", preset.name, preset.url.as_deref().unwrap_or_default());
+        *sites = registries::of(preset.name).with_context(|| format!("cannot find the registry, so {}", fix()))?;
+    }
+    let files = presets::render(&choices)?;
+    Policy::parse(&files.policy).context("these presets make no valid policy.yaml")?;
+    let config = BoxConfig::parse(&files.config).context("these presets make no valid box.toml")?;
+
+    // With the URLs, as root's tools may have other settings.
+    let words: String = choices.iter().flat_map(words).map(|word| format!(" {word}")).collect();
+    let paths = place.paths(&format!("init {name}{words}"))?;
+    let folder = paths.boxes().join(name.as_str());
+    write(&folder, &files)?;
+
+    let mut out = io::stdout().lock();
+    let source = if words.is_empty() { ", which deny everything".into() } else { format!(" from{words}") };
+    writeln!(out, "Wrote policy.yaml and box.toml in {}{source}\n\nNext:", folder.display())?;
+    for secret in missing_secrets(&config, &paths) {
+        writeln!(out, "  {}", place.command(&format!("secret set {secret}")))?;
+    }
+    let command = choices.iter().find_map(|choice| choice.preset.command.as_deref()).unwrap_or("COMMAND");
+    writeln!(out, r#"  {} --rm -it -v "$PWD:/work" -w /work IMAGE {command}"#, engine(name, &paths))?;
+    let logs = place.command(&format!("logs {name} --denied"));
+    Ok(writeln!(out, "  {}", logs.trim_end_matches(" --rootless"))?)
+}
+
+fn words(Choice { preset, sites }: &Choice) -> Vec<String> {
+    if sites.is_empty() {
+        return vec![preset.name.into()];
+    }
+    sites.iter().map(|site| format!("{}={site}", preset.name)).collect()
+}
+
+/// The policy comes last, as a box does not start without one.
+fn write(folder: &Path, files: &Files) -> Result<()> {
+    let files = [(folder.join("box.toml"), &files.config), (folder.join("policy.yaml"), &files.policy)];
+    for (path, _) in &files {
+        ensure!(path.symlink_metadata().is_err(), "{} exists: edit it, remove it, or name another box", path.display());
+    }
+    let put = |path: &Path, text: &str| -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        Ok(file.persist_noclobber(path).map(drop)?)
+    };
+    files
+        .iter()
+        .try_for_each(|(path, text)| put(path, text).with_context(|| format!("cannot write {}", path.display())))
+}
+
+fn missing_secrets<'a>(config: &'a BoxConfig, paths: &Paths) -> BTreeSet<&'a String> {
+    let names = config.credentials.values().filter_map(|credential| match &credential.secret {
+        SecretSource::Stored(name) => Some(name),
+        _ => None,
+    });
+    names.filter(|name| !paths.secrets().join(name).exists()).collect()
+}
+
+fn engine(name: &BoxName, paths: &Paths) -> String {
+    let is_podman = is_installed("podman") && (paths.rootless || !is_installed("docker"));
+    let sudo = if paths.rootless { "" } else { "sudo " };
+    match (is_podman, name.as_str()) {
+        (true, name) => format!("{sudo}podman --runtime agent-box --runtime-flag box={name} run"),
+        (false, Definition::DEFAULT) => "docker run --runtime agent-box".into(),
+        (false, name) => format!("docker run --runtime agent-box --annotation io.agent-box.box={name}"),
+    }
+}
