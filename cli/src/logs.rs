@@ -92,6 +92,7 @@ fn describe(entry: &Entry) -> String {
         Action::RunStart => ("started", format!("run {} with policy {}", entry.run, text(&entry.policy))),
         Action::RunEnd => ("ended", format!("run {}", entry.run)),
         Action::Connect => (verdict, format!("connect {place}")),
+        Action::Ingress => (verdict, format!("ingress to port {port} from {host}")),
         Action::Request => {
             (verdict, format!("{} {}://{place}{}", text(&entry.method), text(&entry.scheme), text(&entry.path)))
         }

@@ -1,5 +1,7 @@
 //! What can be recorded. No field here takes a query, a header or a body.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 
 /// What every record of a run has in common.
@@ -20,6 +22,15 @@ pub struct Connection<'a> {
     pub host: &'a str,
     pub port: u16,
     /// The hash of the policy that decides.
+    pub policy: &'a str,
+}
+
+/// A connection from the engine's network to a port of the workload.
+#[derive(Clone, Copy, Debug)]
+pub struct Visitor<'a> {
+    pub peer: SocketAddr,
+    pub port: u16,
+    /// The hash of the policy in force.
     pub policy: &'a str,
 }
 
@@ -79,6 +90,8 @@ impl Verdict {
 pub enum Action {
     Connect,
     Request,
+    /// A [`Visitor`]. The record's host is the peer's address, and its port the workload's.
+    Ingress,
     RunStart,
     RunEnd,
 }
@@ -88,6 +101,7 @@ impl Action {
         match self {
             Self::Connect => "connect",
             Self::Request => "request",
+            Self::Ingress => "ingress",
             Self::RunStart => "run_start",
             Self::RunEnd => "run_end",
         }

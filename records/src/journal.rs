@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::event::{Connection, Decision, RunInfo};
+use crate::event::{Connection, Decision, RunInfo, Visitor};
 use crate::otlp::Json;
 use crate::render::{Control, Renderer, Subject};
 use crate::tail::last_entry;
@@ -45,6 +45,11 @@ impl Journal {
     /// Renders what the decisions on a connection have in common.
     pub fn subject(&self, connection: &Connection) -> Subject {
         self.renderer.subject(connection)
+    }
+
+    /// Like [`Self::subject`], for a connection that comes in.
+    pub fn visitor(&self, visitor: &Visitor) -> Subject {
+        self.renderer.visitor(visitor)
     }
 
     /// Adds a decision to the next [`Self::commit`].

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::SystemTime;
 
 use crate::attribute;
-use crate::event::{Action, Connection, Decision, Request, RunInfo, Verdict};
+use crate::event::{Action, Connection, Decision, Request, RunInfo, Verdict, Visitor};
 use crate::otlp::Json;
 
 const PRODUCT: &str = "agent-box";
@@ -15,9 +15,11 @@ const APPLICATION_LIFECYCLE: u32 = 6002;
 /// In the order of OCSF's HTTP activity ids, from 1.
 const METHODS: [&str; 9] = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE", "PATCH"];
 const OTHER_ACTIVITY: u32 = 99;
+const INBOUND: u8 = 1;
 
 /// The part of a record that is the same for every decision on a connection, rendered once.
 pub struct Subject {
+    action: Action,
     body: Json,
     attributes: Json,
 }
@@ -80,7 +82,29 @@ impl Renderer {
             json.number(attribute::PID, connection.pid);
             json.text(attribute::POLICY, connection.policy);
         });
-        Subject { body, attributes }
+        Subject { action: Action::Connect, body, attributes }
+    }
+
+    pub fn visitor(&self, visitor: &Visitor) -> Subject {
+        let address = visitor.peer.ip().to_canonical().to_string();
+        let body = Json::of(|json| {
+            json.object("src_endpoint", |source| {
+                source.text("ip", &address);
+                source.number("port", visitor.peer.port());
+            });
+            json.object("dst_endpoint", |destination| {
+                destination.text("instance_uid", &self.run.container);
+                destination.number("port", visitor.port);
+            });
+            json.object("connection_info", |info| info.number("direction_id", INBOUND));
+            json.object("policy", |policy| policy.text("uid", visitor.policy));
+        });
+        let attributes = Json::of(|json| {
+            json.text(attribute::HOST, &address);
+            json.number(attribute::PORT, visitor.port);
+            json.text(attribute::POLICY, visitor.policy);
+        });
+        Subject { action: Action::Ingress, body, attributes }
     }
 
     pub fn open_line(&self, json: &mut Json, scope: &'static str) {
@@ -99,9 +123,9 @@ impl Renderer {
         let Decision { verdict, request, rule, credential, reason } = *decision;
         let (action, class, activity) = match (request, verdict) {
             (Some(request), _) => (Action::Request, HTTP_ACTIVITY, method_id(request.method)),
-            (None, Verdict::Allowed | Verdict::Audited) => (Action::Connect, NETWORK_ACTIVITY, 1),
-            (None, Verdict::Failed) => (Action::Connect, NETWORK_ACTIVITY, 4),
-            (None, Verdict::Denied) => (Action::Connect, NETWORK_ACTIVITY, 5),
+            (None, Verdict::Allowed | Verdict::Audited) => (subject.action, NETWORK_ACTIVITY, 1),
+            (None, Verdict::Failed) => (subject.action, NETWORK_ACTIVITY, 4),
+            (None, Verdict::Denied) => (subject.action, NETWORK_ACTIVITY, 5),
         };
         self.open_record(json, class, activity, verdict != Verdict::Allowed);
         outcome(json, verdict);

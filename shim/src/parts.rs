@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use keeper::{Definition, Keeper, Paths, Watched};
 use netfence::broker::{self, Broker, UnixGuard};
 use netfence::confine::{self, Identity};
@@ -173,6 +173,11 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
             setns(&pidfd, CloneFlags::CLONE_NEWNET).context("cannot enter the engine's network namespace")?;
         }
         drop(pidfd);
+        let listen = |&port| {
+            let fix = "stop what listens there, or change [ingress] in box.toml";
+            supervisor::listen(port).map_err(|error| anyhow!("cannot listen on port {port}: {error}; {fix}"))
+        };
+        let ingress = definition.config.ingress.ports.iter().map(listen).collect::<Result<_>>()?;
         // Under a rootless engine, root is already the unprivileged user.
         confine::drop_to((!paths.rootless).then_some(SUPERVISOR), CapabilitySet::empty())?;
         confine::forbid_files()?;
@@ -187,6 +192,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
             keeper: supervisor_to_keeper,
             resolv_conf,
             hosts,
+            ingress,
         })?)
     })?;
 

@@ -1,10 +1,13 @@
 //! Answers the `connect()` calls that the netfence holds, and takes over their connections.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use tokio::io::Interest;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::yield_now;
 use wire::{Channel, FromNetfence, ToNetfence};
 
@@ -14,6 +17,29 @@ use crate::{Supervisor, dns, readiness};
 /// How many messages are read before open connections get their turn.
 const BURST: usize = 64;
 
+/// How other tasks reach the netfence.
+#[derive(Default)]
+pub struct Netfence {
+    outbox: RefCell<Vec<ToNetfence>>,
+    has_mail: Notify,
+    awaiting_sockets: RefCell<VecDeque<oneshot::Sender<Vec<OwnedFd>>>>,
+}
+
+impl Netfence {
+    /// See [`FromNetfence::Sockets`].
+    pub async fn sockets(&self) -> Vec<OwnedFd> {
+        let (sender, receiver) = oneshot::channel();
+        self.awaiting_sockets.borrow_mut().push_back(sender);
+        self.post(ToNetfence::Sockets);
+        receiver.await.unwrap_or_default()
+    }
+
+    fn post(&self, message: ToNetfence) {
+        self.outbox.borrow_mut().push(message);
+        self.has_mail.notify_one();
+    }
+}
+
 /// Returns when the netfence has closed its channel and all that it sent is read.
 pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence, FromNetfence>) -> io::Result<()> {
     let socket = readiness(&netfence)?;
@@ -22,7 +48,11 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
     loop {
         let interest =
             if netfence.is_backed_up() { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
-        socket.ready(interest).await?;
+        tokio::select! {
+            biased;
+            ready = socket.ready(interest) => drop(ready?),
+            () = supervisor.netfence.has_mail.notified() => {}
+        }
 
         let mut is_drained = false;
         for _ in 0..BURST {
@@ -37,6 +67,11 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
                     }
                 }
                 Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.remove(&call)),
+                Ok((FromNetfence::Sockets, sockets)) => {
+                    if let Some(waiter) = supervisor.netfence.awaiting_sockets.borrow_mut().pop_front() {
+                        let _ = waiter.send(sockets);
+                    }
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     is_drained = true;
                     break;
@@ -55,6 +90,9 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
                 Err(errno) => ToNetfence::Fail { call, errno: errno.raw_os_error() },
             };
             netfence.post(&answer, Vec::new()).or_else(unless_closed)?;
+        }
+        for message in supervisor.netfence.outbox.take() {
+            netfence.post(&message, Vec::new()).or_else(unless_closed)?;
         }
         let flushed = socket.try_io(Interest::WRITABLE, || {
             netfence.flush()?;

@@ -4,7 +4,6 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
-use std::time::Duration;
 
 use config::{Host, HostName};
 use hickory_proto::op::{Message, MessageType, OpCode, ResponseCode};
@@ -21,8 +20,6 @@ use crate::{Supervisor, limits};
 const TTL_SECONDS: u32 = 3600;
 const OVERFLOW_TTL_SECONDS: u32 = 1;
 const MAX_DATAGRAM_BYTES: usize = 4096;
-/// The wait after `accept` fails, as it does at the descriptor limit.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Starts serving on the sockets that the netfence made inside the box.
 pub fn start(supervisor: &Rc<Supervisor>, sockets: Vec<OwnedFd>) -> io::Result<()> {
@@ -51,7 +48,7 @@ async fn serve_tcp(supervisor: Rc<Supervisor>, listener: TcpListener) {
     let open = Gauge::default();
     loop {
         let Ok((mut client, _)) = listener.accept().await else {
-            sleep(ACCEPT_PAUSE).await;
+            sleep(limits::ACCEPT_PAUSE).await;
             continue;
         };
         let Some(slot) = open.hold_within(limits::DNS_CONNECTIONS) else { continue };

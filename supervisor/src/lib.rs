@@ -8,7 +8,7 @@
 //!    `authority`, judges each request, and has `credentials` swap placeholders.
 //! 4. `upstream` resolves, checks, connects and pools.
 //!
-//! At any step, a `refusal` tells the workload and the journal why the request goes no further.
+//! At any step, a `refusal` tells the workload and the journal why the request goes no further. `ingress` is the way in.
 #![forbid(unsafe_code)]
 
 mod authority;
@@ -17,6 +17,7 @@ mod connection;
 mod credentials;
 mod dns;
 mod gauge;
+mod ingress;
 mod lifecycle;
 mod limits;
 mod names;
@@ -29,6 +30,7 @@ mod upstream;
 mod web;
 
 pub use authority::Authority;
+pub use ingress::listen;
 pub use lifecycle::{Setup, run};
 
 use std::io;
@@ -42,6 +44,7 @@ use tokio::net::UnixDatagram;
 struct Supervisor {
     box_name: String,
     policy: config::Policy,
+    netfence: calls::Netfence,
     names: names::Names,
     recorder: recorder::Recorder,
     authority: Authority,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::poll_fn;
 use std::io;
+use std::net::TcpListener;
 use std::rc::Rc;
 
 use config::{BoxConfig, Policy};
@@ -17,7 +18,7 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 use crate::credentials::Credentials;
 use crate::recorder::Recorder;
 use crate::upstream::{Dialler, Resolver};
-use crate::{Authority, Supervisor, calls, limits, readiness};
+use crate::{Authority, Supervisor, calls, ingress, limits, readiness};
 
 type Keeper = Channel<ToKeeper, FromKeeper>;
 
@@ -33,16 +34,18 @@ pub struct Setup {
     /// The engine's files. They are read at first use, and again when they change.
     pub resolv_conf: Option<File>,
     pub hosts: Option<File>,
+    /// From [`crate::listen`], one for each port of `[ingress]`.
+    pub ingress: Vec<TcpListener>,
 }
 
 /// Serves until the netfence closes its channel. Any other end is an error, which the keeper is told if it still listens.
 pub fn run(setup: Setup) -> io::Result<()> {
-    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts } = setup;
+    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts, ingress } = setup;
     let result = runtime::Builder::new_current_thread().enable_io().enable_time().build().and_then(|runtime| {
         let resolver = Resolver::new(resolv_conf, hosts);
         let supervisor = Rc::new(begin(&mut keeper, run, config, &placeholders, authority, resolver)?);
         keeper.send(&ToKeeper::Ready, Vec::new())?;
-        LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, &mut keeper))
+        LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, &mut keeper))
     });
     if let Err(error) = &result {
         let _ = keeper.post(&ToKeeper::Failed(error.to_string()), Vec::new());
@@ -73,6 +76,7 @@ fn begin(
     Ok(Supervisor {
         box_name: run.box_name,
         policy,
+        netfence: Default::default(),
         names: Default::default(),
         credentials: Credentials::new(config.credentials, placeholders, secrets)?,
         recorder: Recorder::new(journal, placeholders),
@@ -87,8 +91,10 @@ fn begin(
 async fn serve(
     supervisor: &Rc<Supervisor>,
     netfence: Channel<ToNetfence, FromNetfence>,
+    listeners: Vec<TcpListener>,
     keeper: &mut Keeper,
 ) -> io::Result<()> {
+    ingress::start(supervisor, listeners)?;
     // A task of its own is polled only when the netfence speaks, not on every turn.
     let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence));
     tokio::select! {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// Open connections of the workload.
 pub const CONNECTIONS: usize = 16_384;
+/// Open connections from the engine's network. Further ones wait.
+pub const INGRESS_CONNECTIONS: usize = 2_048;
 /// Open connections to the box's resolver.
 pub const DNS_CONNECTIONS: usize = 256;
 /// Stand-in addresses for names that some rule could match.
@@ -27,6 +29,8 @@ pub const CONNECT: Duration = Duration::from_secs(30);
 pub const HEAD_START: Duration = Duration::from_millis(250);
 /// An unused upstream connection is closed after one to two of these.
 pub const POOL_SWEEP: Duration = Duration::from_secs(15);
+/// The wait after `accept` fails, as it does at the descriptor limit.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// A silent connection to the box's resolver.
 pub const DNS_IDLE: Duration = Duration::from_secs(10);
 /// How long the client of a failed tunnel has to show that it speaks HTTP, on ports other than 80 and 443.

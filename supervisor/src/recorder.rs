@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Poll;
 
-use records::{Connection, Decision, Journal, Reason, Request, Subject};
+use records::{Connection, Decision, Journal, Reason, Request, Subject, Visitor};
 
 use crate::refusal::Refusal;
 
@@ -42,6 +43,10 @@ impl Recorder {
     pub fn subject(&self, connection: Connection) -> Subject {
         let (host, program) = (self.mask(connection.host), self.mask(connection.program));
         self.journal.borrow().subject(&Connection { host: &host, program: &program, ..connection })
+    }
+
+    pub fn visitor(&self, peer: SocketAddr, port: u16, policy: &str) -> Subject {
+        self.journal.borrow().visitor(&Visitor { peer, port, policy })
     }
 
     pub fn allow(&self, subject: &Subject, decision: Decision) -> StagedPermit<'_> {

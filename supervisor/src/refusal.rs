@@ -107,6 +107,11 @@ impl Refusal {
         Self::failed("limit", format!("the supervisor cannot take the connection: {error}"), Some(fix))
     }
 
+    pub fn nobody_listens(port: u16, error: &io::Error) -> Self {
+        let fix = "have the workload listen on that port, at 0.0.0.0, 127.0.0.1 or ::1";
+        Self::failed("ingress_refused", format!("cannot connect to port {port} of the workload: {error}"), Some(fix))
+    }
+
     pub fn client_handshake(place: &str, error: &io::Error) -> Self {
         use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
         match tls_error(error) {

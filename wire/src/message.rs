@@ -33,6 +33,9 @@ pub enum FromNetfence {
     Connected { call: CallId },
     /// Follows an `Accept` when the caller is gone or its socket could not be connected.
     Abandoned { call: CallId },
+    /// Answers each [`ToNetfence::Sockets`], in order. Descriptors: an IPv4 and an IPv6 TCP socket of the fenced
+    /// namespace, non-blocking and unconnected; fewer if they cannot be made.
+    Sockets,
 }
 
 /// From the supervisor to the netfence.
@@ -46,6 +49,8 @@ pub enum ToNetfence {
         call: CallId,
         errno: i32,
     },
+    /// Asks for the means to reach a server of the workload's.
+    Sockets,
 }
 
 /// A policy as the keeper read it.

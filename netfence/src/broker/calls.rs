@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use wire::{CallId, Channel, FromNetfence, ToNetfence};
 
 use super::caller::{self, Address};
@@ -106,6 +107,7 @@ impl Calls {
                         held.listener.answer(held.id, Answer::Fail(errno.max(1)));
                     }
                 }
+                Ok((ToNetfence::Sockets, _)) => self.supervisor.post(&FromNetfence::Sockets, fenced_sockets())?,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(error),
             }
@@ -152,6 +154,11 @@ impl Calls {
         }
         Ok(())
     }
+}
+
+fn fenced_sockets() -> Vec<OwnedFd> {
+    let open = |family| socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None);
+    [AddressFamily::INET, AddressFamily::INET6].into_iter().map_while(|family| open(family).ok()).collect()
 }
 
 fn failure(error: &io::Error) -> Answer {

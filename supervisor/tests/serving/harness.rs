@@ -77,6 +77,7 @@ impl Run {
             keeper: far_keeper,
             resolv_conf: None,
             hosts: file("hosts", HOSTS),
+            ingress: Vec::new(),
         };
         let thread = thread::spawn(|| agent_box_supervisor::run(setup));
 
