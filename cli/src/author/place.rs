@@ -8,7 +8,7 @@ use keeper::Paths;
 #[derive(clap::Args)]
 pub struct Place {
     /// Use ~/.config/agent-box, which only your own rootless engine reads
-    #[arg(long, global = true)]
+    #[arg(id = "own-engine", long = "rootless", global = true)]
     rootless: bool,
 }
 
