@@ -35,7 +35,9 @@ impl Foreground {
                 _ => None,
             };
             if let Some(code) = code {
-                terminal.map(Terminal::finish);
+                if let Some(terminal) = terminal {
+                    terminal.finish();
+                }
                 return Ok(code);
             }
             let received = self.0.read_signal()?.and_then(|info| Signal::try_from(info.ssi_signo as i32).ok());

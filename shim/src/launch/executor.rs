@@ -84,6 +84,10 @@ fn run(
     }
     if let Some(First { start, files, repositories, .. }) = first {
         git::protect(&repositories).context("cannot protect a mounted repository")?;
+        // A working directory entered before those mounts would still lie beneath them.
+        if !repositories.is_empty() {
+            std::env::set_current_dir(process.cwd()).context("cannot enter the working directory")?;
+        }
         let mut keep = vec![start.as_raw_fd(), lockdown.gate.as_raw_fd(), report.as_raw_fd()];
         if let Some(files) = files {
             let ruleset = files.ruleset().context("cannot build the file rules")?;

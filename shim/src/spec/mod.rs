@@ -9,6 +9,7 @@ mod refuse;
 mod trust;
 mod user;
 mod view;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -29,7 +30,8 @@ pub use profile::{Profile, variable as process_variable};
 pub use refuse::{refuse_descriptors, refuse_rights};
 pub use trust::Bundles;
 
-use self::mounts::{Generated, host_source, is_writable};
+pub use self::mounts::host_source;
+use self::mounts::{Generated, is_writable};
 use self::user::Account;
 use self::view::View;
 
@@ -86,6 +88,9 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     );
     let view = View::new(spec)?;
     let account = Account::choose(spec, &view, &definition.policy, rootless)?;
+    if account.replaces_root {
+        volumes::hand_over(spec, account.on_host)?;
+    }
     let cwd = spec.process().as_ref().context("the spec has no process")?.cwd().clone();
     let mut files = file_rules(spec, definition, &account, cwd.clone(), landlock_abi)?;
     let repositories = if definition.config.leaves_git_open { Vec::new() } else { view.repositories(&cwd) };

@@ -68,6 +68,9 @@ fn parse_servers(text: &str) -> io::Result<TokioResolver> {
     options.positive_max_ttl = Some(LONGEST_CACHED);
     options.negative_max_ttl = Some(Duration::ZERO);
     options.os_port_selection = true;
+    // An engine lists the server that knows its containers first.
+    options.server_ordering_strategy = hickory_resolver::config::ServerOrderingStrategy::UserProvidedOrder;
+    options.num_concurrent_reqs = 1;
     let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
     builder.with_options(options).build().map_err(io::Error::other)
 }
