@@ -1,9 +1,10 @@
-//! The fenced network namespace: loopback, the resolver's sockets and the relay's, and nothing else.
+//! The fenced network namespace: loopback, the resolver's sockets and the relay's, and nothing else. Also the
+//! user namespace that may own it.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::net::{SocketAddrV4, TcpListener, UdpSocket};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -56,6 +57,26 @@ fn create(sysctls: &[(String, String)]) -> Result<OwnedFd> {
         }
     }
     Ok(File::open("/proc/self/ns/net")?.into())
+}
+
+/// A new user namespace, given the text of its `uid_map` and `gid_map`. A child is in it until they are written.
+pub fn create_users(uid_map: &str, gid_map: &str) -> Result<OwnedFd> {
+    let (parent, mut child) = Channel::<(), ()>::pair()?;
+    let pid = sys::fork(CloneFlags::CLONE_NEWUSER, move || {
+        // Without its copy of the other end, the child sees this process go.
+        let _ = sys::close_all_but(0, &[child.as_raw_fd()]).map(|()| child.receive());
+        0
+    })?;
+    let made = || -> Result<OwnedFd> {
+        for (file, map) in [("uid_map", uid_map), ("gid_map", gid_map)] {
+            fs::write(format!("/proc/{pid}/{file}"), map).with_context(|| format!("cannot write its {file}"))?;
+        }
+        Ok(File::open(format!("/proc/{pid}/ns/user"))?.into())
+    };
+    let made = made();
+    drop(parent);
+    waitpid(Some(pid), WaitOptions::empty())?;
+    made
 }
 
 /// There is no way back out of a user namespace, so a child goes in.

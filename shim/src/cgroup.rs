@@ -1,5 +1,7 @@
 //! The workload's cgroup, and the one beside it for the box's parts.
 
+mod limits;
+
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use libcgroups::systemd::manager::SystemdManagerError;
 use libcgroups::v2::devices::controller::DevicesControllerError;
 use libcgroups::v2::devices::{bpf, emulator::Emulator, program::Program};
 use libcgroups::v2::manager::V2ManagerError;
+pub use limits::normalize;
 use oci_spec::runtime::{
     LinuxDeviceCgroup, LinuxDeviceCgroupBuilder, LinuxDeviceType, LinuxMemoryBuilder, LinuxPidsBuilder, LinuxResources,
 };
@@ -69,7 +72,7 @@ impl Cgroup {
             "memory pids".into()
         };
         // A rootless user who was handed no cgroup stays in the engine's.
-        if self.rootless && !manager.get_all_pids().is_ok_and(|pids| pids.contains(&pid)) {
+        if self.rootless && !has_member(&manager, pid.as_raw()) {
             return Ok(());
         }
         let mut limits = LinuxResources::default();
@@ -92,6 +95,11 @@ impl Cgroup {
 
     /// Sets limits. `member` is a process in the cgroup.
     pub fn apply(&self, manager: &AnyCgroupManager, limits: &LinuxResources, member: i32) -> Result<()> {
+        let limits = &mut limits.clone();
+        normalize(limits);
+        if self.systemd && is_unified() {
+            limits::keep_quota(limits, &fs::read_to_string(own_folder(member)?.join("cpu.max")).unwrap_or_default());
+        }
         let options =
             ControllerOpt { resources: limits, disable_oom_killer: false, oom_score_adj: None, freezer_state: None };
         let error = match manager.apply(&options) {
@@ -109,6 +117,7 @@ impl Cgroup {
         }
         for (name, value) in limits.unified().iter().flatten() {
             anyhow::ensure!(!name.contains('/'), "{name} is not a cgroup file");
+            anyhow::ensure!(has_member(manager, member), "cannot set {name}: this user was handed no cgroup");
             common::write_cgroup_file_str(folder.join(name), value)?;
         }
         Ok(())
@@ -138,6 +147,10 @@ impl OomCounter {
 
 pub fn is_unified() -> bool {
     matches!(common::get_cgroup_setup(), Ok(CgroupSetup::Unified))
+}
+
+fn has_member(manager: &AnyCgroupManager, member: i32) -> bool {
+    manager.get_all_pids().is_ok_and(|pids| pids.iter().any(|pid| pid.as_raw() == member))
 }
 
 /// A process's cgroup v2 folder.

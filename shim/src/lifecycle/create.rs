@@ -1,9 +1,11 @@
 //! `create` and `start`.
 
+mod users;
+
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, symlink};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
@@ -12,7 +14,10 @@ use libcontainer::container::ContainerStatus;
 use libcontainer::validator::Validator;
 use oci_spec::runtime::Spec;
 use records::RunInfo;
+use rustix::fs::XattrFlags;
+use rustix::io::Errno;
 
+use self::users::Users;
 use super::{Runtime, become_plain_root};
 use crate::cgroup::{self, Cgroup};
 use crate::launch::{First, Launch, Launched, ProcessOptions, wait_for};
@@ -137,7 +142,13 @@ impl Runtime {
             gate: container.listen(GATE)?,
         })?;
 
+        let _users = Users::prepare(&mut spec, &container.state.run.run)?;
         let linux = spec.linux_mut().as_mut().context("the spec has no linux section")?;
+        if let Some(label) = linux.mount_label().as_deref().filter(|label| !label.is_empty()) {
+            label_files(&container.state.run_folder, label)
+                .with_context(|| format!("cannot give the box's files the SELinux label {label}"))?;
+        }
+        linux.resources_mut().iter_mut().for_each(cgroup::normalize);
         let limits = linux.resources().clone().filter(|_| cgroup.needs_own_limits());
         if limits.is_some() {
             linux.set_resources(None);
@@ -174,6 +185,21 @@ impl Container {
         wait_for(outcome.into())?;
         self.run_hooks(ContainerStatus::Running, |hooks| hooks.poststart()).context("a poststart hook failed")
     }
+}
+
+/// Under SELinux the workload can read the files that are mounted into it only if they have its label.
+fn label_files(folder: &Path, label: &str) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            match rustix::fs::lsetxattr(entry.path(), "security.selinux", label.as_bytes(), XattrFlags::empty()) {
+                // The file system has one label for all its files.
+                Err(Errno::NOTSUP) => {}
+                result => result?,
+            }
+        }
+    }
+    Ok(())
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String> {
