@@ -7,8 +7,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use lab::paths::{CACHE, STATE};
+use clap::ValueEnum;
+use lab::paths::{CACHE, ROOTFS, STATE};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 
 pub const HOME: &str = "/run/lab/home";
 const NONE: Option<&str> = None;
@@ -41,6 +43,16 @@ pub fn isolate() -> Result<()> {
         fs::create_dir_all(dir)?;
     }
     private_etc()?;
+    lab::User::ALL.into_iter().try_for_each(lab::User::create).context("cannot add the lab's users")?;
+    // slirp4netns opens this as a user, whom the machine's own node may not admit.
+    tmpfs("/dev/net", "mode=755")?;
+    mknod("/dev/net/tun", SFlag::S_IFCHR, Mode::empty(), makedev(10, 200))?;
+    fs::set_permissions("/dev/net/tun", Permissions::from_mode(0o666))?;
+    // Engines have the stock image's tree for a layer, and all labs share it.
+    if Path::new(ROOTFS).exists() {
+        mount(Some(ROOTFS), ROOTFS, NONE, MsFlags::MS_BIND, NONE)?;
+        mount(NONE, ROOTFS, NONE, MsFlags::MS_BIND | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY, NONE)?;
+    }
     install_programs(built)
 }
 
@@ -49,6 +61,7 @@ fn private_etc() -> Result<()> {
     for dir in ["agent-box", "docker", "containerd", "containers", "cni", "cdi"] {
         tmpfs(&format!("/etc/{dir}"), "mode=755")?;
     }
+    fs::write("/etc/containers/policy.json", r#"{ "default": [{ "type": "insecureAcceptAnything" }] }"#)?;
     let resolver = format!("nameserver {}\n", lab::net::DNS);
     for (file, contents) in
         [("/etc/resolv.conf", &*resolver), ("/etc/hosts", "127.0.0.1 localhost lab\n::1 localhost\n")]
@@ -61,7 +74,7 @@ fn private_etc() -> Result<()> {
 
 /// Lays the distribution's engines over `/usr`, as if they were installed, and adds the binaries under test.
 fn install_programs(built: &Path) -> Result<()> {
-    let unpacked = ["docker", "podman", "nginx"].map(|part| format!("{CACHE}/{part}/usr"));
+    let unpacked = ["docker", "podman", "rootless", "nginx"].map(|part| format!("{CACHE}/{part}/usr"));
     overlay("/usr", &unpacked.into_iter().filter(|dir| Path::new(dir).exists()).collect::<Vec<_>>())?;
     // Copies, so that a build can go on while a lab runs.
     for name in ["lab", "agent-box", "containerd-shim-agent-box-v1"] {
@@ -73,7 +86,7 @@ fn install_programs(built: &Path) -> Result<()> {
     }
     fs::create_dir(format!("{STATE}/bin"))?;
     symlink(lab::paths::AGENT_BOX, format!("{STATE}/bin/agent-box"))?;
-    for name in lab::Engine::ALL.map(lab::Engine::name) {
+    for name in lab::Engine::value_variants().iter().map(|engine| engine.name()) {
         let script = format!("{STATE}/bin/{name}");
         fs::write(&script, format!("#!/bin/sh\nexec /usr/local/bin/lab --engine {name} -- \"$@\"\n"))?;
         fs::set_permissions(script, Permissions::from_mode(0o755))?;

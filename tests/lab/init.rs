@@ -29,20 +29,34 @@ pub fn run(cgroups: &Cgroups, version: Option<Version>, command: &[OsString]) ->
     nix::unistd::sethostname("lab")?;
     files::isolate()?;
     cgroups.mount(version)?;
+    let code = serve(command);
+    cgroups::thaw_own();
+    code
+}
+
+/// A virtual machine with no network device is a lab already.
+pub fn run_in_guest(command: &[OsString]) -> Result<u8> {
+    ensure!(
+        std::fs::read_to_string("/proc/cmdline")?.contains("agent-box-lab"),
+        "this is not the guest of tests/vm.sh"
+    );
+    std::fs::create_dir_all(lab::paths::STATE)?;
+    serve(command)
+}
+
+fn serve(command: &[OsString]) -> Result<u8> {
     add_addresses()?;
     mocks::start().context("cannot start the mocks")?;
 
     let child = Command::new(&command[0]).args(&command[1..]).spawn();
     let child = Pid::from_raw(child.with_context(|| format!("cannot run {}", command[0].display()))?.id() as i32);
-    let code = loop {
+    loop {
         match wait()? {
-            WaitStatus::Exited(pid, code) if pid == child => break code as u8,
-            WaitStatus::Signaled(pid, signal, _) if pid == child => break 128 + signal as u8,
+            WaitStatus::Exited(pid, code) if pid == child => return Ok(code as u8),
+            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(128 + signal as u8),
             _ => {}
         }
-    };
-    cgroups::thaw_own();
-    Ok(code)
+    }
 }
 
 fn add_addresses() -> Result<()> {

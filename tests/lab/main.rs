@@ -35,6 +35,9 @@ struct Args {
     /// Inside a lab: start this engine, and give the arguments to its client.
     #[arg(long, hide = true)]
     engine: Option<lab::Engine>,
+    /// In the guest of tests/vm.sh: serve the mocks and run the command, with no namespaces.
+    #[arg(long, hide = true)]
+    guest: bool,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -49,6 +52,8 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<u8> {
     if let Some(engine) = args.engine {
         Err(engine.command(&[]).args(args.command).exec()).context("cannot run the engine's client")
+    } else if args.guest {
+        init::run_in_guest(&args.command)
     } else if let Some(name) = args.init {
         init::run(&Cgroups::named(&name)?, args.cgroup, &args.command)
     } else if nix::unistd::geteuid().is_root() {

@@ -24,7 +24,7 @@ pub(crate) fn ensure_started(engine: Engine) {
     match engine {
         Engine::Docker => start_docker(engine, "containerd", 30),
         Engine::Docker28 => start_docker(engine, "containerd28", 28),
-        Engine::Podman => configure_podman(),
+        _ => configure_podman(engine),
     }
     Image::import_stock(engine);
     write(&mark("ready"), "");
@@ -80,35 +80,74 @@ grpc.address = "{socket}"
     assert!(version.code == 0, "{version}\n{}", fs::read_to_string(log_path(engine, "dockerd")).unwrap_or_default());
 }
 
-fn configure_podman() {
+fn configure_podman(engine: Engine) {
     // Podman's defaults raise these limits, which takes a capability that many CI runners lack.
     let [files, processes] =
         [Resource::RLIMIT_NOFILE, Resource::RLIMIT_NPROC].map(|of| getrlimit(of).expect("limits exist").1.min(20_000));
-    let pids_limit = if crate::is_cgroup_v2() { 0 } else { 2048 };
+    let pids_limit = if crate::is_cgroup_v2() || engine.user().is_some() { 0 } else { 2048 };
+    let (root, dir) = (engine.root(), engine.podman_config());
+    let (run, data) = match engine.user() {
+        Some(user) => (format!("/run/user/{}/containers", user.id), format!("{}/.local/share/containers", user.home())),
+        None if engine == Engine::Podman => ("/run/containers".into(), "/var/lib/containers".into()),
+        None => ("/run/podman5".into(), "/var/lib/podman5".into()),
+    };
+    let networks = format!("{data}/networks");
+    // The two Podmans of root share a network namespace and `/dev/shm`, so the newer has its own bridge and locks.
+    let (own_network, own_engine) = match engine {
+        Engine::Podman5 | Engine::RootlessPodman5 => (
+            format!(
+                r#"[network]
+default_network = "podman5"
+network_config_dir = "{networks}"
+firewall_driver = "none"
+default_rootless_network_cmd = "slirp4netns"
+"#
+            ),
+            format!(
+                r#"conmon_path = ["{root}/bin/conmon"]
+helper_binaries_dir = ["{root}/bin", "{root}/lib/podman", "{root}/libexec/podman"]
+tmp_dir = "{run}/libpod"
+lock_type = "file"
+"#
+            ),
+        ),
+        _ => Default::default(),
+    };
     let config = format!(
         r#"[containers]
 default_ulimits = ["nofile={files}:{files}", "nproc={processes}:{processes}"]
 pids_limit = {pids_limit}
 log_driver = "k8s-file"
-
+{own_network}
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
 runtime_supports_json = ["runc", "agent-box"]
-
+{own_engine}
 [engine.runtimes]
 agent-box = ["{AGENT_BOX}"]
 "#
     );
-    write("/etc/containers/containers.conf", &config);
-    write("/etc/containers/policy.json", r#"{ "default": [{ "type": "insecureAcceptAnything" }] }"#);
-    let storage = r#"[storage]
+    if engine == Engine::Podman5 {
+        let network = json!({
+            "name": "podman5",
+            "id": "5".repeat(64),
+            "driver": "bridge",
+            "network_interface": "br-podman5",
+            "subnets": [{ "subnet": "10.87.0.0/16" }],
+        });
+        write(&format!("{networks}/podman5.json"), &network.to_string());
+    }
+    write(&format!("{dir}/containers.conf"), &config);
+    let storage = format!(
+        r#"[storage]
 driver = "overlay"
-runroot = "/run/containers/storage"
-graphroot = "/var/lib/containers/storage"
-"#;
-    write("/etc/containers/storage.conf", storage);
+runroot = "{run}/storage"
+graphroot = "{data}/storage"
+"#
+    );
+    write(&format!("{dir}/storage.conf"), &storage);
 }
 
 /// Starts a daemon with `config` saved at `path`, and waits until it listens on `socket`.

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::paths::{CACHE, SEARCH, STATE};
-use crate::{Container, Image, Output, Run, TestBox, command, daemon};
+use crate::paths::{AGENT_BOX, CACHE, SEARCH, STATE};
+use crate::{Container, Image, Output, Run, TestBox, User, command, daemon};
 
 /// A container engine. Each starts on first use, once in a lab.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -15,6 +15,12 @@ pub enum Engine {
     Docker28,
     /// The distribution's Podman, as root.
     Podman,
+    /// Podman 5, as root.
+    Podman5,
+    /// The distribution's Podman, as a user of its own.
+    RootlessPodman,
+    /// Podman 5, as a user of its own.
+    RootlessPodman5,
 }
 
 /// What runs a container. A `&TestBox` converts to one.
@@ -42,7 +48,38 @@ impl Engine {
             Self::Docker => "docker",
             Self::Docker28 => "docker28",
             Self::Podman => "podman",
+            Self::Podman5 => "podman5",
+            Self::RootlessPodman => "rootless-podman",
+            Self::RootlessPodman5 => "rootless-podman5",
         }
+    }
+
+    pub fn is_podman(self) -> bool {
+        !matches!(self, Self::Docker | Self::Docker28)
+    }
+
+    /// Whose engine it is, unless root's.
+    pub fn user(self) -> Option<User> {
+        match self {
+            Self::RootlessPodman => Some(User::ALL[0]),
+            Self::RootlessPodman5 => Some(User::ALL[1]),
+            _ => None,
+        }
+    }
+
+    /// Runs the binary under test as the engine's owner.
+    #[track_caller]
+    pub fn agent_box(self, args: &[&str]) -> Output {
+        self.as_owner(AGENT_BOX, args).run()
+    }
+
+    fn as_owner(self, program: &str, args: &[&str]) -> Command {
+        self.user().map_or_else(|| command(program, args), |user| user.command(program, args))
+    }
+
+    /// Where `tests/setup.sh` put the engine.
+    pub(crate) fn root(self) -> String {
+        format!("{CACHE}/{}", self.name().trim_start_matches("rootless-"))
     }
 
     /// Runs `command` in the stock image, and removes the container.
@@ -92,18 +129,19 @@ impl Engine {
             (_, Runtime::AgentBox) => "--runtime=agent-box".into(),
             (Self::Docker, Runtime::Box(name)) => format!("--runtime=agent-box-{name}"),
             (Self::Docker28, Runtime::Box(name)) => format!("--runtime=agent-box --annotation=io.agent-box.box={name}"),
-            (Self::Podman, Runtime::Box(name)) => format!("--runtime=agent-box --runtime-flag=box={name}"),
+            (_, Runtime::Box(name)) => format!("--runtime=agent-box --runtime-flag=box={name}"),
         };
-        let line = match self {
-            Self::Podman => format!("{choice} {verb} --pull=never"),
-            Self::Docker | Self::Docker28 => format!("{verb} --pull=never {choice}"),
+        let line = if self.is_podman() {
+            format!("{choice} {verb} --pull=never")
+        } else {
+            format!("{verb} --pull=never {choice}")
         };
         line.split(' ').map(String::from).collect()
     }
 
     /// The client, whether or not the engine is up.
     pub(crate) fn client(self, args: &[&str]) -> Command {
-        if self == Self::Podman {
+        if self.is_podman() {
             return self.program("podman", args);
         }
         let mut client = self.program("docker", args);
@@ -113,10 +151,19 @@ impl Engine {
 
     /// One of the engine's own programs, such as `ctr`, which finds its siblings on `PATH`.
     pub fn program(self, name: &str, args: &[&str]) -> Command {
-        let root = format!("{CACHE}/{}", self.name());
+        let root = self.root();
         assert!(Path::new(&root).exists(), "{root} is missing: run `tests/setup.sh test`");
-        let mut program = command(name, args);
-        let own = if self == Self::Docker28 { format!("{root}/usr/sbin:{root}/usr/bin") } else { "/usr/bin".into() };
+        let mut program = self.as_owner(name, args);
+        let own = match self {
+            Self::Docker28 => format!("{root}/usr/sbin:{root}/usr/bin"),
+            Self::Podman5 | Self::RootlessPodman5 => format!("{root}/bin"),
+            _ => "/usr/bin".into(),
+        };
+        if self.is_podman() && self != Self::Podman {
+            let config = self.podman_config();
+            program.env("CONTAINERS_CONF", format!("{config}/containers.conf"));
+            program.env("CONTAINERS_STORAGE_CONF", format!("{config}/storage.conf"));
+        }
         program.env("PATH", format!("{own}:{SEARCH}"));
         program
     }
@@ -126,8 +173,13 @@ impl Engine {
         match self {
             Self::Docker => "/run/containerd/containerd.sock",
             Self::Docker28 => "/run/containerd28/containerd.sock",
-            Self::Podman => panic!("Podman has no containerd"),
+            _ => panic!("Podman has no containerd"),
         }
+    }
+
+    /// The directory of a Podman's `containers.conf` and `storage.conf`.
+    pub(crate) fn podman_config(self) -> String {
+        if self == Self::Podman { "/etc/containers".into() } else { format!("/etc/{}", self.name()) }
     }
 
     pub(crate) fn docker_host(self) -> String {

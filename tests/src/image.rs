@@ -43,21 +43,52 @@ impl Image {
     pub(crate) fn import_stock(engine: Engine) {
         assert!(Path::new(ROOTFS).exists(), "{ROOTFS} is missing: run `tests/setup.sh test`");
         command("tar", &["-C", ROOTFS, "-cf", &layer_tar(engine), "etc/debian_version"]).run().ok();
-        Self::import(engine, Self::STOCK.into(), &[]);
-        let layer = engine.client(&["image", "inspect", "-f", "{{.GraphDriver.Data.UpperDir}}", Self::STOCK]).run();
-        let layer = layer.ok();
+        let stock = Self::import(engine, Self::STOCK.into(), &[]);
+        if engine.user().is_some() {
+            return stock.fill();
+        }
+        let layer = &stock.layer();
         let linked =
             fs::rename(layer, format!("{layer}.imported")).and_then(|()| std::os::unix::fs::symlink(ROOTFS, layer));
         linked.unwrap_or_else(|error| panic!("cannot replace the layer {layer}: {error}"));
     }
 
+    /// The stock image with files of its own in the engine's store, which root's `--uidmap` needs.
+    pub fn unpacked(engine: Engine) -> Self {
+        crate::daemon::ensure_started(engine);
+        let name = crate::unique("image");
+        let tar = format!("/tmp/{name}.tar");
+        // The owner's name makes the layer unlike any other.
+        command("tar", &["-C", ROOTFS, "--owner", &format!("{name}:0"), "-cf", &tar, "etc/debian_version"]).run().ok();
+        let image = Self::import_tar(engine, &tar, format!("localhost/{name}"), &[]);
+        image.fill();
+        image
+    }
+
+    fn layer(&self) -> String {
+        self.engine.client(&["image", "inspect", "-f", "{{.GraphDriver.Data.UpperDir}}", &self.name]).run().ok().into()
+    }
+
+    /// Unpacks the cached tree into the image's layer. A user's files get ids from that user's range.
+    fn fill(&self) {
+        let mut tar = match self.engine.user() {
+            Some(_) => self.engine.client(&["unshare", "tar"]),
+            None => command("tar", &[]),
+        };
+        tar.args(["-C", &self.layer(), "--exclude=./dev/*", "-xf", &format!("{ROOTFS}.tar")]).run().ok();
+    }
+
     pub(crate) fn import(engine: Engine, name: String, changes: &[&str]) -> Self {
+        Self::import_tar(engine, &layer_tar(engine), name, changes)
+    }
+
+    fn import_tar(engine: Engine, tar: &str, name: String, changes: &[&str]) -> Self {
         let mut import = engine.client(&["import"]);
         let path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
         for change in [path].iter().chain(changes) {
             import.args(["--change", change]);
         }
-        import.args([&layer_tar(engine), &name]).run().ok();
+        import.args([tar, &name]).run().ok();
         Self { engine, name }
     }
 }
@@ -105,7 +136,7 @@ impl Container {
 impl Drop for Container {
     fn drop(&mut self) {
         // Podman's `rm --force` first waits ten seconds for a polite stop.
-        let at_once: &[&str] = if self.engine == Engine::Podman { &["--time=0"] } else { &[] };
+        let at_once: &[&str] = if self.engine.is_podman() { &["--time=0"] } else { &[] };
         self.engine.command(&["rm", "--force"]).args(at_once).arg(&self.id).run();
     }
 }

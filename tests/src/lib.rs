@@ -11,6 +11,7 @@ pub mod net;
 pub mod paths;
 mod process;
 mod test_box;
+mod user;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -20,6 +21,7 @@ pub use engine::{Engine, Runtime};
 pub use image::{Container, Image};
 pub use process::{Output, Run, agent_box, command, wait_for, wait_until};
 pub use test_box::{TestBox, set_secret};
+pub use user::User;
 
 /// Panics outside a lab, where engines, `/etc/agent-box` and the network would be the machine's own.
 pub fn require_lab() {
