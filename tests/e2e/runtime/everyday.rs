@@ -81,7 +81,7 @@ fn a_restart_policy_brings_up_a_new_run() {
     for engine in Engine::ALL {
         println!("{engine:?}");
         let test_box = api_box();
-        let script = format!("{AUTHORIZE}; echo; test -e /tmp/second && exec sleep 600; touch /tmp/second; exit 1");
+        let script = format!("{AUTHORIZE}; test -e /tmp/second && exec sleep 600; touch /tmp/second; exit 1");
         let container = engine.detach(&test_box, &["--restart=on-failure:1"], &["sh", "-c", &script]);
         wait_until("two runs", || container.logs().stdout.lines().count() > 1);
         assert_eq!(container.logs().ok(), "authorized\nauthorized");
