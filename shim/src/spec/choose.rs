@@ -1,5 +1,6 @@
 //! Which box a container runs in. Only the operator chooses, never the image.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -10,14 +11,23 @@ use oci_spec::runtime::Spec;
 pub const BOX_ANNOTATION: &str = "io.agent-box.box";
 
 pub fn choose_box(argument: Option<&BoxName>, spec: &Spec, bundle: &Path, paths: &Paths) -> Result<BoxName> {
+    // Podman's bundle folder has this name. Its own annotation would not do, since an image can set that too.
+    let is_podman = bundle.file_name().is_some_and(|folder| folder == "userdata");
+    // Podman forgets a runtime's flags by the next `start`, but keeps the bundle until `rm`.
+    let remembered = bundle.join("agent-box-name");
     if let Some(name) = argument {
+        if is_podman {
+            fs::write(&remembered, name.as_str()).with_context(|| format!("cannot write {}", remembered.display()))?;
+        }
         return Ok(name.clone());
+    }
+    if is_podman && remembered.try_exists()? {
+        let read = || anyhow::Ok(fs::read_to_string(&remembered)?.parse()?);
+        return read().with_context(|| format!("cannot read the container's box from {}", remembered.display()));
     }
     let Some(name) = spec.annotations().as_ref().and_then(|annotations| annotations.get(BOX_ANNOTATION)) else {
         return Ok(Definition::DEFAULT.parse()?);
     };
-    // Podman's bundle folder has this name. Its own annotation would not do, since an image can set that too.
-    let is_podman = bundle.file_name().is_some_and(|folder| folder == "userdata");
     ensure!(
         !is_podman || paths.podman_marker().exists(),
         "Podman before 4.6 lets an image set the annotation {BOX_ANNOTATION}, so it does not count here: choose the box \
