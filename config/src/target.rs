@@ -92,13 +92,13 @@ fn is_plain(path: &str) -> bool {
         && !path.split('/').any(is_dots)
 }
 
-/// Gives each byte one spelling: unreserved ones bare, escapes in upper case, `\` and non-ASCII escaped.
+/// Makes unreserved bytes bare, and escapes `\` and non-ASCII. Other escapes keep their case, which servers may mind.
 fn normalise_escapes(path: &str) -> Result<String, Denial> {
     let mut normal = String::with_capacity(path.len());
-    let mut bytes = path.bytes();
-    while let Some(first) = bytes.next() {
+    let mut bytes = path.bytes().enumerate();
+    while let Some((at, first)) = bytes.next() {
         let (byte, bare) = if first == b'%' {
-            let mut digit = || char::from(bytes.next()?).to_digit(16);
+            let mut digit = || char::from(bytes.next()?.1).to_digit(16);
             let (high, low) = digit().zip(digit()).ok_or_else(|| refuse("has a `%` without two hex digits"))?;
             let byte = (high << 4 | low) as u8;
             (byte, byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
@@ -108,7 +108,11 @@ fn normalise_escapes(path: &str) -> Result<String, Denial> {
         if byte.is_ascii_control() {
             return Err(refuse("holds an encoded control character"));
         }
-        if bare { normal.push(byte.into()) } else { normal.push_str(percent_encode_byte(byte)) }
+        match (bare, first) {
+            (true, _) => normal.push(byte.into()),
+            (false, b'%') => normal.push_str(&path[at..at + 3]),
+            (false, _) => normal.push_str(percent_encode_byte(byte)),
+        }
     }
     Ok(normal)
 }

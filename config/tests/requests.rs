@@ -20,7 +20,7 @@ fn targets_are_made_canonical_once() {
         ("/a/%2e%2E/%7eb%41", "/~bA"),
         ("/a/..;x/b;v=1?q=/../%2f;x", "/b?q=/../%2f;x"),
         ("/a/..", "/"),
-        ("/@a%2fb%2b%252F", "/@a%2Fb%2B%252F"),
+        ("/@a%2fb%2b%252F", "/@a%2fb%2b%252F"),
         ("/é\\", "/%C3%A9%5C"),
     ] {
         assert_eq!(Target::parse(written).unwrap().as_str(), canonical);
