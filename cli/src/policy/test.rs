@@ -1,66 +1,29 @@
-//! `agent-box policy`: checks a file, and tries a request against a policy.
+//! `agent-box policy test`: tries a request against a policy.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use config::{BoxConfig, Denial, Host, Policy, Target, printable};
+use config::{Denial, Host, Policy, Target, printable};
 use http::{Method, Uri};
 use keeper::load;
 
 const DENIED: u8 = 1;
-const BAD_INPUT: u8 = 2;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Check a policy.yaml or a box.toml: exit 0, or 2 with the line and column of the fault
-    Check {
-        /// Read as a box.toml if its name ends in .toml, else as a policy
-        file: PathBuf,
-    },
-    /// Say whether a policy allows a request: exit 0 allowed, 1 denied, 2 bad input
-    Test {
-        /// The policy
-        file: PathBuf,
-        /// The program's real path in the container; repeat for each of its ancestors
-        #[arg(long = "binary", value_name = "PATH", required = true)]
-        programs: Vec<String>,
-        /// An HTTP method, such as GET; CONNECT for a tcp:// URL
-        method: String,
-        /// https://HOST[:PORT]/PATH, the same with http://, or tcp://HOST:PORT
-        url: String,
-    },
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy
+    file: PathBuf,
+    /// The program's real path in the container; repeat for each of its ancestors
+    #[arg(long = "binary", value_name = "PATH", required = true)]
+    programs: Vec<String>,
+    /// An HTTP method, such as GET; CONNECT for a tcp:// URL
+    method: String,
+    /// https://HOST[:PORT]/PATH, the same with http://, or tcp://HOST:PORT
+    url: String,
 }
 
-pub fn run(command: Command) -> ExitCode {
-    let outcome = match command {
-        Command::Check { file } => check(&file),
-        Command::Test { file, programs, method, url } => test(&file, &programs, &method, &url),
-    };
-    match outcome {
-        Ok((code, report)) => {
-            // The exit code carries the verdict even when nobody reads the report.
-            let _ = writeln!(io::stdout(), "{report}");
-            code
-        }
-        Err(error) => {
-            eprintln!("agent-box: {}", printable(&format!("{error:#}")));
-            ExitCode::from(BAD_INPUT)
-        }
-    }
-}
-
-fn check(file: &Path) -> Result<(ExitCode, String)> {
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        load(file, BoxConfig::parse)?;
-    } else {
-        load(file, Policy::parse)?;
-    }
-    Ok((ExitCode::SUCCESS, format!("{}: ok", printable(&file.to_string_lossy()))))
-}
-
-fn test(file: &Path, programs: &[String], method: &str, url: &str) -> Result<(ExitCode, String)> {
+pub fn run(Args { file, programs, method, url }: &Args) -> Result<(ExitCode, String)> {
     let (_, policy) = load(file, Policy::parse)?;
     if let Some(program) = programs.iter().find(|program| !program.starts_with('/')) {
         bail!("--binary {program} is not absolute; give the program's real path in the container");
