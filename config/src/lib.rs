@@ -34,6 +34,6 @@ pub use decide::{Allowed, Cause, Denial, Grant};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};
 pub use name::{BoxName, SecretName};
-pub use policy::{DENY_ALL, Filesystem, Policy, RunAs};
+pub use policy::{DENY_ALL, Digest, Filesystem, Policy, RunAs};
 pub use target::Target;
 pub use text::{MAX_FILE_BYTES, decode, printable};

@@ -34,7 +34,9 @@ pub fn check(grant: &Grant, address: IpAddr) -> Result<(), Denial> {
         return Err(Denial::new(Cause::AddressNotAllowed, Some(rule), message, fix(rule)));
     }
 
-    let vouches = |e: &Endpoint| e.fits(address) && (matches!(e.hosts, Hosts::Exact(_)) || !e.allowed_ips.is_empty());
+    let vouches = |e: &Endpoint| {
+        e.expired.is_none() && e.fits(address) && (matches!(e.hosts, Hosts::Exact(_)) || !e.allowed_ips.is_empty())
+    };
     if readings(address).any(is_private) && !grant.endpoints.iter().any(|endpoint| vouches(endpoint)) {
         let rule = &grant.endpoints[0].rule;
         let message = format!("{}: the address is private, and a wildcard host reaches only public ones", denied());

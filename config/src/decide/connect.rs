@@ -10,14 +10,14 @@ use super::{
 };
 use crate::{
     Host,
-    policy::{endpoint::Endpoint, network::Network},
+    policy::{binary::Caller, endpoint::Endpoint, network::Network},
     text::clip,
 };
 
 /// etcd, the Kubernetes API and the kubelet.
 const FORBIDDEN_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 
-pub fn connect(network: &Network, programs: &[String], host: &Host, port: u16) -> Result<Grant, Denial> {
+pub fn connect(network: &Network, caller: Caller, host: &Host, port: u16) -> Result<Grant, Denial> {
     let host = match host {
         Host::Ip(address) => Host::from(*address),
         Host::Name(_) => host.clone(),
@@ -32,18 +32,20 @@ pub fn connect(network: &Network, programs: &[String], host: &Host, port: u16) -
     }
     let mut endpoints: SmallVec<[Arc<Endpoint>; 4]> = network
         .endpoints_of(&host)
-        .filter(|endpoint| endpoint.ports.contains(&port) && network.rules[endpoint.rule_index].admits(programs))
+        .filter(|endpoint| endpoint.ports.contains(&port) && network.rules[endpoint.rule_index].admits(caller))
+        .filter(|endpoint| endpoint.expired.is_none() || endpoint.rest.is_some())
         .cloned()
         .collect();
-    if endpoints.is_empty() {
-        return Err(explain(network, programs, &host, port));
+    if endpoints.iter().all(|endpoint| endpoint.expired.is_some()) {
+        return Err(explain(network, caller, &host, port));
     }
-    endpoints.sort_by_key(|endpoint| (Handling::of(endpoint), endpoint.rule_index));
+    endpoints.sort_by_key(|endpoint| (Handling::of(endpoint), endpoint.expired.is_some(), endpoint.rule_index));
     Ok(Grant { host, port, endpoints })
 }
 
 /// Says how near the policy comes to allowing a connection that it denies.
-fn explain(network: &Network, programs: &[String], host: &Host, port: u16) -> Denial {
+fn explain(network: &Network, caller: Caller, host: &Host, port: u16) -> Denial {
+    let programs = caller.programs;
     let program = programs.first().map_or("an unknown program".into(), |program| clip(program));
     let denied = format!("{} is denied to {program}", host.with_port(port));
     let binary = format!("{{path: {}}}", literal(programs.first().map_or("/path/to/program", String::as_str)));
@@ -56,6 +58,20 @@ fn explain(network: &Network, programs: &[String], host: &Host, port: u16) -> De
     named.sort_by_key(|endpoint| endpoint.rule_index);
     let on_port: Vec<_> = named.iter().copied().filter(|endpoint| endpoint.ports.contains(&port)).collect();
 
+    if let Some((rule, at)) =
+        on_port.iter().filter(|e| rule_of(e).admits(caller)).find_map(|e| Some((&e.rule, e.expired?)))
+    {
+        return Denial::expired(&denied, rule, at);
+    }
+    let mut binaries = on_port.iter().flat_map(|e| rule_of(e).binaries.iter().map(|binary| (&e.rule, binary)));
+    let pinned = binaries.find_map(|(rule, binary)| Some((rule, programs.iter().position(|path| binary.names(path))?)));
+    if let Some((rule, index)) = pinned {
+        let found = caller.digests.get(index).copied().flatten().map_or("unknown".into(), hex::encode);
+        let message = format!("{denied}: rule {rule} pins {}, whose SHA-256 here is {found}", clip(&programs[index]));
+        let fix =
+            format!("if you trust that file, set its `sha256` in network_policies.{rule}.binaries of policy.yaml");
+        return Denial::new(Cause::DigestMismatch, Some(rule), message, fix);
+    }
     if let Some(nearest) = on_port.first() {
         let rule = &nearest.rule;
         let allowed = list(on_port.iter().flat_map(|e| &rule_of(e).binaries).map(|binary| &binary.pattern));
@@ -70,7 +86,7 @@ fn explain(network: &Network, programs: &[String], host: &Host, port: u16) -> De
         return Denial::new(Cause::HostNotAllowed, None, format!("{denied}: no rule names this host"), add_rule);
     }
     let ports = list(named.iter().flat_map(|endpoint| &endpoint.ports));
-    let rule = named.iter().find(|endpoint| rule_of(endpoint).admits(programs)).map(|endpoint| &endpoint.rule);
+    let rule = named.iter().find(|endpoint| rule_of(endpoint).admits(caller)).map(|endpoint| &endpoint.rule);
     let fix =
         rule.map_or(add_rule, |rule| format!("in policy.yaml, add to network_policies.{rule}.endpoints: {endpoint}"));
     Denial::new(Cause::PortNotAllowed, rule, format!("{denied}: the host is allowed only on port {ports}"), fix)

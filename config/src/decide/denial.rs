@@ -16,6 +16,10 @@ pub enum Cause {
     PortNotAllowed,
     /// Rules name the host and port, for other programs.
     ProgramNotAllowed,
+    /// The program's path is pinned to another SHA-256.
+    DigestMismatch,
+    /// A rule allowed this until it expired.
+    RuleExpired,
     /// The port belongs to a cluster's control plane.
     ForbiddenPort,
     /// The address is one that no policy can allow.
@@ -41,6 +45,8 @@ impl Cause {
             Self::HostNotAllowed => "host_not_allowed",
             Self::PortNotAllowed => "port_not_allowed",
             Self::ProgramNotAllowed => "program_not_allowed",
+            Self::DigestMismatch => "digest_mismatch",
+            Self::RuleExpired => "rule_expired",
             Self::ForbiddenPort => "forbidden_port",
             Self::ForbiddenAddress => "forbidden_address",
             Self::PrivateAddress => "private_address",
@@ -65,6 +71,12 @@ pub struct Denial {
 impl Denial {
     pub(crate) fn new(cause: Cause, rule: Option<&Arc<str>>, message: String, fix: impl AsRef<str>) -> Self {
         Self { cause, rule: rule.cloned(), message: printable(&message), fix: printable(fix.as_ref()) }
+    }
+
+    /// `denied` says what was denied.
+    pub(super) fn expired(denied: &str, rule: &Arc<str>, at: jiff::Timestamp) -> Self {
+        let fix = format!("in policy.yaml, set a later `expires` in network_policies.{rule}");
+        Self::new(Cause::RuleExpired, Some(rule), format!("{denied}: rule {rule} expired at {at}"), fix)
     }
 
     /// The kind of denial.

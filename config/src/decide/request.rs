@@ -55,7 +55,7 @@ pub fn judge(grant: &Grant, method: &str, target: &Target) -> Result<Allowed, De
     }
     let mut allowed = written.allowed(Request::not_allowed)?;
     if let Some(resplit) = resplit
-        && !written.allowing().any(|(_, rest)| rest.allows_encoded_slash)
+        && !written.allowing().any(|(rule, rest)| rest.allows_encoded_slash && written.expired(rule).is_none())
     {
         let second = resplit.allowed(|request| request.not_allowed_once_decoded(&allowed.rule))?;
         if allowed.audited.is_none() && second.audited.is_some() {
@@ -103,13 +103,22 @@ impl<'a> Request<'a> {
     }
 
     fn allowed(self, explain: impl FnOnce(Self) -> Denial) -> Result<Allowed, Denial> {
-        if let Some((rule, _)) = self.allowing().next() {
+        if let Some((rule, _)) = self.allowing().find(|(rule, _)| self.expired(rule).is_none()) {
             return Ok(Allowed { rule: rule.clone(), audited: None });
         }
-        match self.selected() {
-            Some((rule, rest)) if rest.audits => Ok(Allowed { rule: rule.clone(), audited: Some(explain(self)) }),
-            _ => Err(explain(self)),
+        let auditing = self.selected().filter(|(_, rest)| rest.audits);
+        let expired = self.allowing().chain(auditing).find_map(|(rule, _)| Some((rule, self.expired(rule)?)));
+        let denial = expired.map_or_else(|| explain(self), |(rule, at)| Denial::expired(&self.what(), rule, at));
+        match auditing {
+            Some((rule, _)) if self.expired(rule).is_none() => {
+                Ok(Allowed { rule: rule.clone(), audited: Some(denial) })
+            }
+            _ => Err(denial),
         }
+    }
+
+    fn expired(self, rule: &str) -> Option<jiff::Timestamp> {
+        self.grant.endpoints.iter().find(|endpoint| *endpoint.rule == *rule)?.expired
     }
 
     /// The first deny rule that matches, among the endpoints that audit or among those that enforce.
@@ -150,7 +159,10 @@ impl<'a> Request<'a> {
     }
 
     fn denial(self, cause: Cause, rule: &Arc<str>, why: &str, fix: String) -> Denial {
-        let (method, path) = (clip(self.method), clip(self.target.path()));
-        Denial::new(cause, Some(rule), format!("{method} {path} on {} is denied: {why}", self.grant.authority()), fix)
+        Denial::new(cause, Some(rule), format!("{}: {why}", self.what()), fix)
+    }
+
+    fn what(self) -> String {
+        format!("{} {} on {} is denied", clip(self.method), clip(self.target.path()), self.grant.authority())
     }
 }

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::Arc};
 
 use ipnet::{IpNet, Ipv4Net};
+use jiff::Timestamp;
 use serde_saphyr::Spanned;
 
 use super::{
@@ -24,6 +25,8 @@ pub struct Endpoint {
     /// The position of its rule among all rules, which are sorted by key.
     pub rule_index: usize,
     pub rule: Arc<str>,
+    /// When its rule expired, if it has. It then allows nothing, and restricts as it did.
+    pub expired: Option<Timestamp>,
     pub hosts: Hosts,
     pub ports: Vec<u16>,
     /// Empty when the file sets no such limit.
@@ -121,6 +124,7 @@ impl Endpoint {
         spanned: &Spanned<schema::Endpoint>,
         rule_index: usize,
         rule: Arc<str>,
+        expired: Option<Timestamp>,
     ) -> Result<Self, Error> {
         let raw = &spanned.value;
         let protocol = protocol(&raw.protocol)?;
@@ -139,7 +143,7 @@ impl Endpoint {
         if let (Some(_), Some(tls), true) = (&rest, &raw.tls, skips_tls) {
             return Err(tls.error("`tls: skip` hides requests from this endpoint's rules; remove it, or the rules"));
         }
-        Ok(Self { rule_index, rule, hosts, ports: ports(spanned)?, allowed_ips, raw_tcp, skips_tls, rest })
+        Ok(Self { rule_index, rule, expired, hosts, ports: ports(spanned)?, allowed_ips, raw_tcp, skips_tls, rest })
     }
 
     /// Whether `allowed_ips`, if there is one, holds the address.

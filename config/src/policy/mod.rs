@@ -1,17 +1,23 @@
 //! `policy.yaml`: what the agent may do.
 
+pub(crate) mod binary;
 pub(crate) mod endpoint;
+mod expiry;
 pub(crate) mod matcher;
 pub(crate) mod network;
 mod sandbox;
 mod schema;
 mod yaml;
 
-use sha2::{Digest, Sha256};
+use std::time::SystemTime;
 
+use sha2::{Digest as _, Sha256};
+
+pub use binary::Digest;
 pub use sandbox::{Filesystem, RunAs};
 
 use crate::{Denial, Error, Grant, Host, decide, text};
+use binary::Caller;
 use network::Network;
 use yaml::Located;
 
@@ -30,8 +36,13 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Reads one YAML or JSON document.
+    /// Reads one YAML or JSON document, as it stands at this moment.
     pub fn parse(text: &str) -> Result<Self, Error> {
+        Self::parse_at(text, SystemTime::now())
+    }
+
+    /// Reads one YAML or JSON document, as it stands at `now`. Parse it again at [`next_expiry`](Self::next_expiry).
+    pub fn parse_at(text: &str, now: SystemTime) -> Result<Self, Error> {
         let body = text::body(text)?;
         let file = yaml::read(body).map_err(|error| error.noting_paste(body))?;
         if file.version.value != "1" {
@@ -48,7 +59,7 @@ impl Policy {
             landlock_required: landlock_required.unwrap_or(true),
             run_as_user: process.run_as_user.as_ref().map(RunAs::compile).transpose()?,
             run_as_group: process.run_as_group.as_ref().map(RunAs::compile).transpose()?,
-            network: Network::compile(rules)?,
+            network: Network::compile(rules, now)?,
         })
     }
 
@@ -104,6 +115,17 @@ impl Policy {
         self.network.add_links(links);
     }
 
+    /// When the next rule expires, of those that had not when the policy was parsed.
+    pub fn next_expiry(&self) -> Option<SystemTime> {
+        let expiries = self.network.rules.iter().filter_map(|rule| rule.expiry);
+        expiries.filter(|expiry| !expiry.has_passed).map(|expiry| expiry.time).min()
+    }
+
+    /// Whether a binary with a `sha256` names this real path, so that a decision needs the program's digest.
+    pub fn pins(&self, path: &str) -> bool {
+        self.network.pinned().any(|binary| binary.names(path))
+    }
+
     /// Whether some rule names this host, for whatever port and program.
     pub fn names_host(&self, host: &Host) -> bool {
         self.network.endpoints_of(host).next().is_some()
@@ -111,7 +133,18 @@ impl Policy {
 
     /// Decides a connection. `programs` are the real paths of the caller's executable and then of its ancestors.
     pub fn connect(&self, programs: &[String], host: &Host, port: u16) -> Result<Grant, Denial> {
-        decide::connect(&self.network, programs, host, port)
+        self.connect_with_digests(programs, &[], host, port)
+    }
+
+    /// The same, where `digests[i]` is that of `programs[i]`. A pinned binary matches no program without its digest.
+    pub fn connect_with_digests(
+        &self,
+        programs: &[String],
+        digests: &[Option<Digest>],
+        host: &Host,
+        port: u16,
+    ) -> Result<Grant, Denial> {
+        decide::connect(&self.network, Caller { programs, digests }, host, port)
     }
 }
 

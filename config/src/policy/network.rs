@@ -3,19 +3,16 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
+    time::SystemTime,
 };
 
 use super::{
+    binary::{Binary, Caller},
     endpoint::{Endpoint, Hosts},
-    matcher::{is_resolved, is_rooted},
-    schema::{self, Text},
-    yaml::Located,
+    expiry::Expiry,
+    schema,
 };
-use crate::{
-    Error, Host,
-    glob::{Glob, Syntax},
-    text::clip,
-};
+use crate::{Error, Host};
 
 /// Rules are sorted by key, so their order in the file decides nothing.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +21,8 @@ pub struct Network {
     by_host: HashMap<Host, Vec<Arc<Endpoint>>>,
     by_suffix: HashMap<String, Vec<Arc<Endpoint>>>,
     hostless: Vec<Arc<Endpoint>>,
+    /// The rules that pin a binary.
+    pinning: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,23 +30,18 @@ pub struct Rule {
     pub key: Arc<str>,
     pub name: Option<String>,
     pub binaries: Vec<Binary>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Binary {
-    pub pattern: String,
-    glob: Glob,
-    /// The glob with its links resolved in the container.
-    real: Option<Glob>,
+    pub expiry: Option<Expiry>,
 }
 
 impl Network {
-    pub(super) fn compile(rules: BTreeMap<String, schema::Rule>) -> Result<Self, Error> {
+    pub(super) fn compile(rules: BTreeMap<String, schema::Rule>, now: SystemTime) -> Result<Self, Error> {
         let mut network = Self::default();
         for (index, (key, raw)) in rules.into_iter().enumerate() {
             let key = Arc::<str>::from(key);
+            let expiry = raw.expires.as_ref().map(|text| Expiry::compile(text, now)).transpose()?;
+            let expired = expiry.filter(|expiry| expiry.has_passed).map(|expiry| expiry.at);
             for endpoint in &raw.endpoints {
-                let endpoint = Arc::new(Endpoint::compile(endpoint, index, key.clone())?);
+                let endpoint = Arc::new(Endpoint::compile(endpoint, index, key.clone(), expired)?);
                 let list = match &endpoint.hosts {
                     Hosts::Exact(host) => network.by_host.entry(host.clone()).or_default(),
                     Hosts::Wildcard { suffix, .. } => network.by_suffix.entry(suffix.to_string()).or_default(),
@@ -55,8 +49,9 @@ impl Network {
                 };
                 list.push(endpoint);
             }
-            let binaries = raw.binaries.into_iter().map(|raw| Binary::compile(raw.path)).collect::<Result<_, _>>()?;
-            network.rules.push(Rule { key, name: raw.name, binaries });
+            let binaries: Vec<_> = raw.binaries.into_iter().map(Binary::compile).collect::<Result<_, _>>()?;
+            network.pinning.extend(binaries.iter().any(|binary| binary.pin.is_some()).then_some(index));
+            network.rules.push(Rule { key, name: raw.name, binaries, expiry });
         }
         Ok(network)
     }
@@ -80,6 +75,10 @@ impl Network {
         exact.chain(wildcards).chain(hostless)
     }
 
+    pub fn pinned(&self) -> impl Iterator<Item = &Binary> {
+        self.pinning.iter().flat_map(|index| &self.rules[*index].binaries).filter(|binary| binary.pin.is_some())
+    }
+
     pub fn binary_paths(&self) -> Vec<String> {
         let paths = self.rules.iter().flat_map(|rule| &rule.binaries).map(|binary| binary.glob.fixed_path());
         paths.filter(|path| !path.is_empty()).collect::<BTreeSet<_>>().into_iter().map(String::from).collect()
@@ -96,21 +95,7 @@ impl Network {
 }
 
 impl Rule {
-    pub fn admits(&self, programs: &[String]) -> bool {
-        let mut globs = self.binaries.iter().flat_map(|binary| std::iter::once(&binary.glob).chain(&binary.real));
-        globs.any(|glob| programs.iter().any(|program| glob.matches(program)))
-    }
-}
-
-impl Binary {
-    fn compile(path: Text) -> Result<Self, Error> {
-        if !is_rooted(&path.value) || !is_resolved(&path.value) || path.value.ends_with('/') {
-            return Err(path.error(format!(
-                "`{}` can never match a program; write its absolute path, without `//`, `.` or `..`, or \"/**\" for any",
-                clip(&path.value)
-            )));
-        }
-        let glob = Glob::parse(&path.value, Syntax::Path).map_err(|why| path.error(why))?;
-        Ok(Self { pattern: path.value, glob, real: None })
+    pub fn admits(&self, caller: Caller) -> bool {
+        self.binaries.iter().any(|binary| binary.admits(caller))
     }
 }

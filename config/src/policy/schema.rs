@@ -67,12 +67,16 @@ pub struct Rule {
     pub name: Option<String>,
     pub endpoints: Vec<Spanned<Endpoint>>,
     pub binaries: Vec<Binary>,
+    #[serde(deserialize_with = "not_null")]
+    pub expires: Option<Text>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binary {
     pub path: Text,
+    #[serde(default, deserialize_with = "not_null")]
+    pub sha256: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
