@@ -39,7 +39,7 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     #[command(flatten)]
-    Runc(runc::Command),
+    Runc(Box<runc::Command>),
 }
 
 fn main() -> ExitCode {
@@ -57,7 +57,7 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
         Command::Policy(command) => return Ok(policy::run(command)),
-        Command::Runc(command) => return runc::run(command, options),
+        Command::Runc(command) => return runc::run(*command, options),
     }
     Ok(ExitCode::SUCCESS)
 }
