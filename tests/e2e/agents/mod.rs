@@ -1,1 +1,9 @@
-//! Presets, real agents and the examples.
+//! Presets, `init` and `secret`, with real agents and tools against stand-ins for the vendors' servers.
+
+mod author;
+mod examples;
+mod github;
+mod models;
+mod packages;
+mod process;
+mod world;
