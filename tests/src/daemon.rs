@@ -44,7 +44,10 @@ grpc.address = "{socket}"
     spawn(engine, "containerd", "--config", &format!("/etc/{containerd}/config.toml"), &config, socket);
 
     let bridge = format!("br-{name}");
-    let script = format!("link add {bridge} up type bridge\naddress add 172.{subnet}.0.1/16 dev {bridge}\n");
+    // Without an address of its own, a bridge takes a port's, and running containers lose their gateway when that goes.
+    let script = format!(
+        "link add {bridge} address 02:00:00:00:00:{subnet} up type bridge\naddress add 172.{subnet}.0.1/16 dev {bridge}\n"
+    );
     command("ip", &["-batch", "-"]).run_with_stdin(&script).ok();
     let mut config = json!({
         "hosts": [engine.docker_host()],
