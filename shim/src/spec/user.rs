@@ -84,11 +84,12 @@ impl Account {
             groups.retain(|gid| *gid != 0 && !group.by_id(*gid).is_some_and(has_root));
         }
 
-        let listed = passwd.by_id(inside.uid).and_then(|row| row.field(5)).filter(|home| home.starts_with('/'));
+        // Podman gives a user whom the image lacks the working directory for a home, which is often `/`.
+        let is_home = |home: &&str| home.starts_with('/') && *home != "/";
+        let listed = passwd.by_id(inside.uid).and_then(|row| row.field(5)).filter(is_home);
         let is_own = |home: &&str| view.metadata(home).is_some_and(|found| found.is_dir() && found.uid() == on_host.0);
         let listed = listed.filter(|home| inside == asked || is_own(home)).or((inside.uid == 0).then_some("/root"));
-        let chosen =
-            variable(spec, "HOME").filter(|home| home.starts_with('/') && !(replaces_root && *home == "/root"));
+        let chosen = variable(spec, "HOME").filter(|home| is_home(home) && !(replaces_root && *home == "/root"));
         let needs_home = listed.is_none();
         let home = chosen.or(listed).unwrap_or(HOME).into();
         let on_host = Identity { uid: on_host.0, gid: on_host.1 };

@@ -1,4 +1,4 @@
-//! Under Podman, the annotation chooses a box only where no image can have set it.
+//! Choosing a box under Podman: the annotation counts only where no image can have set it.
 
 use std::fs;
 
@@ -23,6 +23,15 @@ fn image_asking_for(engine: Engine, test_box: &TestBox) -> Image {
     engine.cli(&["build", "--pull=never", "--layers=false", "--format=oci", &annotation, "-t", &name, &context]).ok();
     assert!(engine.cli(&["image", "inspect", "-f", "{{.Annotations}}", &name]).ok().contains(test_box.name()));
     Image { engine, name }
+}
+
+#[test]
+fn a_container_that_is_started_again_stays_in_its_box() {
+    for engine in [Engine::Podman, Engine::Podman5] {
+        let container = engine.detach(&named_box(engine, "first"), &[], WHICH);
+        container.wait();
+        assert_eq!(engine.cli(&["start", "--attach", &container.id]).ok(), "first");
+    }
 }
 
 #[test]

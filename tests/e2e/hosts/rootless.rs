@@ -25,6 +25,15 @@ fn other_users_groups_ranges_and_networks_work_as_under_runc() {
 }
 
 #[test]
+fn a_user_whom_podman_adds_to_the_image_has_a_writable_home() {
+    for engine in ENGINES.into_iter().filter(|engine| runs_boxes(*engine)) {
+        let script = "touch ~/file && echo ~ && id -un";
+        let output = engine.run(&TestBox::of(engine, POLICY), &["--userns=keep-id"], &["sh", "-c", script]);
+        assert_eq!(output.ok(), format!("/home/agent\n{}", engine.user().unwrap().name));
+    }
+}
+
+#[test]
 fn the_machines_boxes_are_not_the_users() {
     for engine in ENGINES.into_iter().filter(|engine| runs_boxes(*engine)) {
         let boxes = format!("{}/.config/agent-box/boxes", engine.user().unwrap().home());
