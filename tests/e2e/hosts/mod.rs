@@ -6,14 +6,7 @@ mod rootless;
 
 use lab::{Engine, Runtime, TestBox};
 
-const POLICY: &str = "version: 1
-network_policies:
-  api:
-    endpoints:
-      - { host: api.example.test, port: 443, protocol: rest, access: read-only }
-    binaries:
-      - { path: /usr/bin/curl }
-";
+const POLICY: &str = include_str!("../../vm/policy.yaml");
 
 /// Whether boxes run under `engine` in this lab. Where they do not, asserts that the refusal says why.
 fn runs_boxes(engine: Engine) -> bool {
