@@ -20,7 +20,7 @@ fetch_vm() {
     chroot tree mktirfs -o /initrd -m no -M no --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 \
         "$(ls tree/usr/lib/modules)"
     mkdir -p root "tree$cache/image"
-    mv tree/initrd root/initrd
+    install -m 644 tree/initrd root/
     mv tree/boot/vmlinuz-* root/kernel
     cp -a "$cache/image/rootfs" "tree$cache/image/"
     unshare --mount --pid --fork --mount-proc=tree/proc chroot tree setfiles -m -e /proc "$contexts" /
