@@ -9,10 +9,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use config::presets::{self, Choice, Files};
 use config::{BoxConfig, BoxName, Policy, SecretSource};
-use keeper::{Definition, Paths};
+use keeper::Paths;
 
-use super::place::{Place, is_installed};
-use super::registries;
+use super::{place::Place, registries};
+use crate::host::ways_to_run;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,9 +58,10 @@ pub fn run(Args { name, presets, place }: &Args) -> Result<()> {
         writeln!(out, "  {}", place.command(&format!("secret set {secret}")))?;
     }
     let command = choices.iter().find_map(|choice| choice.preset.command.as_deref()).unwrap_or("COMMAND");
-    writeln!(out, r#"  {} --rm -it -v "$PWD:/work" -w /work IMAGE {command}"#, engine(name, &paths))?;
-    let logs = place.command(&format!("logs {name} --denied"));
-    Ok(writeln!(out, "  {}", logs.trim_end_matches(" --rootless"))?)
+    for line in run_commands(name, command, place) {
+        writeln!(out, "  {line}")?;
+    }
+    Ok(writeln!(out, "  {}agent-box logs {name} --denied", place.sudo())?)
 }
 
 fn words(Choice { preset, sites }: &Choice) -> Vec<String> {
@@ -96,12 +97,17 @@ fn missing_secrets<'a>(config: &'a BoxConfig, paths: &Paths) -> BTreeSet<&'a Str
     names.filter(|name| !paths.secrets().join(name).exists()).collect()
 }
 
-fn engine(name: &BoxName, paths: &Paths) -> String {
-    let is_podman = is_installed("podman") && (paths.rootless || !is_installed("docker"));
-    let sudo = if paths.rootless { "" } else { "sudo " };
-    match (is_podman, name.as_str()) {
-        (true, name) => format!("{sudo}podman --runtime agent-box --runtime-flag box={name} run"),
-        (false, Definition::DEFAULT) => "docker run --runtime agent-box".into(),
-        (false, name) => format!("docker run --runtime agent-box --annotation io.agent-box.box={name}"),
-    }
+/// For each of this machine's Dockers and Podmans.
+fn run_commands(name: &BoxName, command: &str, place: &Place) -> Vec<String> {
+    // The box is written whatever the engines' state, and `install` says what is wrong with them.
+    let mut ways = ways_to_run(name.as_str()).unwrap_or_default();
+    let tail = format!(r#" --rm -it -v "$PWD:/work" -w /work IMAGE {command}"#);
+    let needs_alias = ways.iter().any(|way| way.contains(&format!("--runtime agent-box-{name} ")));
+    ways.retain(|way| way.ends_with(" IMAGE"));
+    let install = (needs_alias || ways.is_empty()).then(|| format!("{}agent-box install", place.sudo()));
+    let run = |way: &String| {
+        let sudo = if way.starts_with("podman") { place.sudo() } else { "" };
+        format!("{sudo}{}{tail}", way.trim_end_matches(" IMAGE"))
+    };
+    install.into_iter().chain(ways.iter().map(run)).collect()
 }

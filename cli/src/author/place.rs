@@ -30,11 +30,15 @@ impl Place {
     /// How the user types `agent-box WORDS` to work in the same place again.
     pub fn command(&self, words: &str) -> String {
         let flag = if self.rootless { " --rootless" } else { "" };
-        let sudo = if env::var_os("SUDO_USER").is_some() && nix::unistd::geteuid().is_root() { "sudo " } else { "" };
-        format!("{sudo}agent-box {words}{flag}")
+        format!("{}agent-box {words}{flag}", self.sudo())
+    }
+
+    /// `sudo `, if that is how this command was run.
+    pub fn sudo(&self) -> &'static str {
+        if env::var_os("SUDO_USER").is_some() && nix::unistd::geteuid().is_root() { "sudo " } else { "" }
     }
 }
 
-pub fn is_installed(program: &str) -> bool {
+fn is_installed(program: &str) -> bool {
     env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|folder| folder.join(program).is_file()))
 }

@@ -18,11 +18,13 @@ fn set(name: &str, value: &str) -> Output {
 }
 
 #[test]
-fn a_box_without_presets_starts_and_denies_everything() {
+fn the_printed_command_starts_a_box_without_presets_which_denies_everything() {
     let test_box = TestBox::unwritten();
     let said = agent_box(&["init", test_box.name()]);
-    assert!(said.ok().contains(&format!("--annotation io.agent-box.box={} ", test_box.name())), "{said}");
-    Engine::Docker28.sh(&test_box, "curl -fsS https://api.example.test/").fails_with("403");
+    let printed = said.ok().lines().find(|line| line.starts_with("  podman ")).unwrap_or_else(|| panic!("{said}"));
+    let typed = printed.replace("-it", "--pull=never").replace("IMAGE", &Engine::Podman.stock_image().name);
+    let typed = typed.replace("COMMAND", "curl -fsS https://api.example.test/");
+    command("sh", &["-c", &typed]).current_dir(tempfile::tempdir().as_ref().unwrap()).run().fails_with("403");
 }
 
 #[test]
@@ -103,7 +105,7 @@ fn an_ordinary_user_gets_the_sudo_command_unless_the_engine_is_rootless() {
     assert!(!own.exists());
 
     let said = run(&["podman"], "init mine claude");
-    assert!(said.ok().contains("\n  podman --runtime agent-box --runtime-flag box=mine run "), "{said}");
+    assert!(said.ok().contains("Next:\n  agent-box secret set anthropic\n  podman "), "{said}");
     run(&["docker", "podman"], "secret set anthropic --rootless").ok();
     assert!(own.join("boxes/mine/policy.yaml").exists() && own.join("secrets/anthropic").exists());
 }
