@@ -1,5 +1,6 @@
 //! `make bench`: agent-box beside nginx and runc, in one run, inside the lab.
 
+mod engines;
 mod nginx;
 mod proxy;
 mod start;
@@ -14,7 +15,7 @@ use clap::{Parser, ValueEnum};
 struct Args {
     /// What to measure [default: everything]
     rows: Vec<Row>,
-    /// How many samples each median is taken from; ten times as many for `run`.
+    /// How many samples each median is taken from; ten times as many for `run` and the engines' commands.
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
     rounds: usize,
     /// How long one sample of HTTPS load lasts.
@@ -32,6 +33,10 @@ enum Row {
     Connections,
     Download,
     Run,
+    DockerRun,
+    DockerExec,
+    PodmanRun,
+    CtrRun,
 }
 
 impl Args {
@@ -53,5 +58,5 @@ fn main() -> Result<()> {
     if args.wants(Row::Run) {
         start::report(&args)?;
     }
-    Ok(())
+    engines::report(&args)
 }

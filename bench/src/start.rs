@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{Args, table};
 
-const RUNS_A_ROUND: usize = 10;
+pub const RUNS_A_ROUND: usize = 10;
 
 pub fn report(args: &Args) -> Result<()> {
     // The spec mounts this container's `hosts` and `resolv.conf`, so it stays until the end.
@@ -36,8 +36,8 @@ pub fn report(args: &Args) -> Result<()> {
     }
     table::header(&names);
     // Once unmeasured, to fill the caches.
-    table::alternate(&legs, 1, time)?;
-    table::row("ms to run /bin/true", 1, table::alternate(&legs, args.rounds * RUNS_A_ROUND, time)?);
+    table::alternate(&legs, 1, time_run)?;
+    table::row("ms to run /bin/true", 1, table::alternate(&legs, args.rounds * RUNS_A_ROUND, time_run)?);
     Ok(())
 }
 
@@ -54,8 +54,12 @@ fn bundle(runtime: Runtime, dockers: &Value) -> Bundle {
     bundle
 }
 
-fn time(bundle: &Bundle) -> Result<f64> {
-    let mut run = bundle.command(&["run", "--bundle", &bundle.dir, &lab::unique("true")]);
+fn time_run(bundle: &Bundle) -> Result<f64> {
+    time(bundle.command(&["run", "--bundle", &bundle.dir, &lab::unique("true")]))
+}
+
+/// In milliseconds.
+pub fn time(mut run: Command) -> Result<f64> {
     let start = Instant::now();
     let status = run.stdin(Stdio::null()).stdout(Stdio::null()).status()?;
     let took = start.elapsed();

@@ -1,7 +1,8 @@
 //! The life of a boxed container, written once for runc's command line and for containerd.
 //!
 //! `spec` checks the engine's spec and rewrites it; `parts` starts the keeper, netfence and supervisor; `launch` has
-//! libcontainer make a process and takes it through the lockdown; `lifecycle` puts those in order.
+//! libcontainer make a process and takes it through the lockdown; `lifecycle` puts those in order. `task` serves
+//! that lifecycle to containerd.
 #![forbid(unsafe_code)]
 
 mod cgroup;
@@ -12,6 +13,7 @@ mod parts;
 mod process;
 mod spec;
 mod state;
+pub mod task;
 
 pub use cgroup::OomCounter;
 pub use launch::{Launched, ProcessOptions};

@@ -8,6 +8,7 @@ use config::BoxName;
 use keeper::{Definition, Paths};
 use oci_spec::runtime::Spec;
 
+/// Must never contain `nerdctl/`: nerdctl turns an image's labels with that in their name into annotations.
 pub const BOX_ANNOTATION: &str = "io.agent-box.box";
 
 pub fn choose_box(argument: Option<&BoxName>, spec: &Spec, bundle: &Path, paths: &Paths) -> Result<BoxName> {

@@ -1,1 +1,36 @@
-//! The containerd shim.
+//! The containerd shim, beside runc's, on containerd 1.6 and 2.
+
+mod boxes;
+mod ctr;
+mod docker;
+mod nerdctl;
+mod recovery;
+mod streams;
+mod tasks;
+
+const POLICY: &str = "version: 1
+network_policies:
+  api:
+    endpoints:
+      - { host: api.example.test, port: 443, protocol: rest, access: read-only }
+    binaries:
+      - { path: /usr/bin/curl }
+";
+
+/// Prints `authorized 403` in a box with [`POLICY`] and the API's credential.
+const MAIN_JOB: &str = r#"echo $(curl -sS -H "Authorization: Bearer $API_KEY" https://api.example.test/auth) \
+    $(curl -sS -o /dev/null -w '%{http_code}' https://other.example.test/)"#;
+
+/// Writes a shell script, and gives its path.
+fn script(body: &str) -> String {
+    use lab::Run;
+    let path = format!("/tmp/{}", lab::unique("script"));
+    // Another process writes it, since a child forked by another test would hold it open and so make it busy.
+    lab::command("install", &["-m755", "/dev/stdin", &path]).run_with_stdin(&format!("#!/bin/sh\n{body}\n")).ok();
+    path
+}
+
+/// Empty if the file is not there.
+fn read(path: impl AsRef<std::path::Path>) -> String {
+    std::fs::read_to_string(path).unwrap_or_default()
+}
