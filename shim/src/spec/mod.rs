@@ -102,7 +102,8 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let network = Network::take(spec, &mut generated)?;
     let mut env = BTreeMap::new();
     account.provide(spec, &view, &mut generated, &mut env)?;
-    let bundles = Bundles::provide(spec, &view, extra_roots, &mut generated, &mut env)?;
+    let keeps_root = definition.policy.run_as_user() == Some(RunAs::Root);
+    let bundles = Bundles::provide(spec, &view, &account, keeps_root, extra_roots, &mut generated, &mut env)?;
     env.extend(definition.config.agent_env.clone());
     for (name, credential) in &definition.config.credentials {
         env.extend(placeholders.get(name).map(|placeholder| (credential.env.clone(), placeholder.clone())));
@@ -113,7 +114,6 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
     let listed = listed.collect::<Result<_, _>>()?;
     let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && !files.host_directories.is_empty();
-    let keeps_root = definition.policy.run_as_user() == Some(RunAs::Root);
     let profile = Profile::take(spec, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
     Ok(Boxed {
         profile,

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use netfence::confine::Identity;
 use oci_spec::runtime::{Mount, MountBuilder};
 
 fn options(mount: &Mount) -> impl DoubleEndedIterator<Item = &str> {
@@ -20,7 +21,7 @@ pub fn host_source(mount: &Mount) -> Option<&Path> {
 }
 
 pub fn is_writable(mount: &Mount) -> bool {
-    !options(mount).rfind(|option| matches!(*option, "ro" | "rro" | "rw")).is_some_and(|option| option != "rw")
+    options(mount).rfind(|option| matches!(*option, "ro" | "rro" | "rw")).is_none_or(|option| option == "rw")
 }
 
 /// Files of the run's own, which cover the image's without changing them.
@@ -35,7 +36,7 @@ impl<'a> Generated<'a> {
     }
 
     /// Writes a file that the container sees, read-only, at each of `destinations`.
-    pub fn add(&mut self, destinations: &[&str], content: &[u8]) -> Result<File> {
+    pub fn add(&mut self, destinations: &[impl AsRef<Path>], content: &[u8]) -> Result<File> {
         let source: PathBuf = self.folder.join(self.mounts.len().to_string());
         let write = || -> std::io::Result<File> {
             let mut file = File::create_new(&source)?;
@@ -46,9 +47,18 @@ impl<'a> Generated<'a> {
         let file = write().with_context(|| format!("cannot write {}", source.display()))?;
         for destination in destinations {
             let options = ["bind", "ro", "nosuid", "nodev", "noexec"].map(String::from);
-            let mount = MountBuilder::default().destination(destination).typ("bind").source(&source).options(options);
+            let mount =
+                MountBuilder::default().destination(destination.as_ref()).typ("bind").source(&source).options(options);
             self.mounts.push(mount.build()?);
         }
         Ok(file)
+    }
+
+    /// Adds an empty directory in memory.
+    pub fn add_directory(&mut self, destination: &Path, Identity { uid, gid }: Identity) -> Result<()> {
+        let options = ["nosuid", "nodev", "mode=755", &format!("uid={uid}"), &format!("gid={gid}")].map(String::from);
+        let mount = MountBuilder::default().destination(destination).typ("tmpfs").source("tmpfs").options(options);
+        self.mounts.push(mount.build()?);
+        Ok(())
     }
 }
