@@ -29,7 +29,9 @@ pub mod presets;
 mod target;
 mod text;
 
-pub use box_config::{BoxConfig, Credential, Destination, Ingress, SecretSource, Sockets, Upstream};
+pub use box_config::{
+    BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
+};
 pub use decide::{Allowed, Cause, Denial, Grant};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};

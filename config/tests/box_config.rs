@@ -60,7 +60,7 @@ fn faults_are_placed_and_explained() {
         ("3000", "70000", (19, 10), "1 to 65535"),
         ("ports", "port", (19, 1), "`ports`"),
         ("/etc/corp/ca.pem", "ca.pem", (22, 13), "absolute"),
-        ("ca_files", "proxy", (22, 1), "`proxy` is not supported"),
+        ("ca_files", "no_proxy", (22, 13), "without `proxy`"),
         ("[sockets]", "[telemetry.siem]", (24, 2), "`telemetry` is not supported"),
         ("[sockets]", "[ingress]", (24, 2), "duplicate"),
     ] {
@@ -73,6 +73,36 @@ fn faults_are_placed_and_explained() {
 fn a_secret_pasted_into_the_file_is_not_repeated() {
     let error = BoxConfig::parse(&SAMPLE.replace("secret://forge", "fg_hunter2")).unwrap_err();
     assert!(error.line == 6 && !error.message.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn no_proxy_covers_domains_with_all_below_them_and_address_ranges() {
+    let text = "[upstream]\nproxy = 'https://Proxy.corp/'\nno_proxy = ['db', '.corp', '*.lan', '10.0.0.0/8', '::2']";
+    let proxy = BoxConfig::parse(text).unwrap().upstream.proxy.unwrap();
+    assert_eq!((proxy.host.with_port(proxy.port).as_str(), proxy.is_tls), ("proxy.corp:443", true));
+    let exempts = |host: &str| proxy.exempts(&host.parse().unwrap());
+    assert!(["db", "corp", "a.b.corp", "a.lan", "10.1.2.3", "::2"].into_iter().all(exempts));
+    assert!(!["mydb", "db.example.com", "acorp", "11.0.0.1"].into_iter().any(exempts));
+}
+
+#[test]
+fn faults_under_upstream_are_explained_without_a_password() {
+    let certificate = |name, place| {
+        format!("[upstream.client_certificates.{name}]\ncertificate='/c'\nkey='secret://k'\ndestinations=['{place}']\n")
+    };
+    for (text, words) in [
+        ("proxy = 'http://me:hunter2@proxy:3128'".into(), "proxy_secret"),
+        ("proxy = 'http://me:hunter2'".into(), "http://HOST:PORT"),
+        ("proxy = 'proxy:3128'".into(), "http://HOST:PORT"),
+        ("proxy = 'socks5://proxy'".into(), "http://HOST:PORT"),
+        ("proxy = 'http://proxy'\nproxy_secret = 'me:hunter2'".into(), "secret://NAME"),
+        ("proxy = 'http://proxy'\nno_proxy = ['a,b']".into(), "in each string"),
+        (certificate("a", "a.test/x"), "host[:port]"),
+        (certificate("a", "a.test") + &certificate("b", "a.test:443"), "`a` also goes there"),
+    ] {
+        let error = BoxConfig::parse(&format!("[upstream]\n{text}")).expect_err(&text);
+        assert!(error.message.contains(words) && !error.message.contains("hunter2"), "{text}: {error}");
+    }
 }
 
 #[test]

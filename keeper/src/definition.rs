@@ -1,5 +1,6 @@
 //! A box as its operator wrote it.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -12,10 +13,27 @@ pub struct Definition {
     pub config: BoxConfig,
     pub policy: Policy,
     pub policy_text: String,
-    /// Each credential's name, and the file that holds its secret.
-    pub secret_files: Vec<(String, PathBuf)>,
+    /// Each secret's use, and the file that holds it.
+    pub secret_files: Vec<(Purpose, PathBuf)>,
     /// Every other file that the box depends on.
     pub files: Vec<PathBuf>,
+}
+
+/// What a secret is for. It displays as its place in `box.toml`.
+pub enum Purpose {
+    Credential(String),
+    Proxy,
+    ClientKey { name: String, certificate: PathBuf },
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Credential(name) => write!(f, "the secret of [credentials.{name}]"),
+            Self::Proxy => write!(f, "the proxy_secret of [upstream]"),
+            Self::ClientKey { name, .. } => write!(f, "the key of [upstream.client_certificates.{name}]"),
+        }
+    }
 }
 
 impl Definition {
@@ -41,9 +59,28 @@ impl Definition {
             SecretSource::File(path) => path.clone(),
             SecretSource::Stored(name) => paths.secrets().join(name),
         };
-        let secret_files =
-            config.credentials.iter().map(|(name, credential)| (name.clone(), locate(&credential.secret))).collect();
-        let files = [policy_file, config_file].into_iter().chain(config.upstream.ca_files.clone()).collect();
+        let upstream = &config.upstream;
+        let credentials = config.credentials.iter().map(|(name, own)| (Purpose::Credential(name.clone()), &own.secret));
+        let proxy = upstream.proxy.iter().flat_map(|proxy| &proxy.secret).map(|secret| (Purpose::Proxy, secret));
+        let keys = upstream.client_certificates.iter().map(|(name, own)| {
+            (Purpose::ClientKey { name: name.clone(), certificate: own.certificate.clone() }, &own.key)
+        });
+        let secret_files = credentials.chain(proxy).chain(keys).map(|(what, source)| (what, locate(source))).collect();
+        let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
+        let files =
+            [policy_file, config_file].into_iter().chain(upstream.ca_files.clone()).chain(certificates).collect();
+        if let Some((fault, fix)) = conflict(&config, &policy) {
+            bail!("in box {name}, {fault}: {fix}");
+        }
         Ok(Self { name, config, policy, policy_text, secret_files, files })
     }
+}
+
+/// Finds what shows without a running program. The supervisor denies the rest when one connects.
+fn conflict(config: &BoxConfig, policy: &Policy) -> Option<(String, String)> {
+    config.destinations().find_map(|place| {
+        let grant = |program| policy.connect(&[program], &place.host, place.port).ok();
+        let mut grants = policy.binary_paths().into_iter().filter_map(grant);
+        grants.find_map(|grant| config.conflict(&grant, &place.host, place.port))
+    })
 }

@@ -13,6 +13,8 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use wire::{Channel, FromKeeper, PolicySource, ToKeeper};
 
+use crate::definition::Purpose;
+use crate::files::read_up_to;
 use crate::{Definition, Paths, open_in_root, secrets, trust};
 
 /// How long a part may take to finish once the workload is gone.
@@ -41,10 +43,22 @@ impl<'a> Keeper<'a> {
         extra_roots: &[u8],
         mut supervisor: Channel<FromKeeper, ToKeeper>,
     ) -> Result<Self> {
-        for (name, file) in &definition.secret_files {
-            let context = || format!("cannot use {} as the secret of [credentials.{name}]", file.display());
-            let value = secrets::read(file).with_context(context)?;
-            supervisor.send(&FromKeeper::Credential { name: name.clone(), value }, vec![])?;
+        for (purpose, file) in &definition.secret_files {
+            let context = || format!("cannot use {} as {purpose}", file.display());
+            let message = match purpose {
+                Purpose::Credential(name) => {
+                    FromKeeper::Credential { name: name.clone(), value: secrets::read(file).with_context(context)? }
+                }
+                Purpose::Proxy => FromKeeper::ProxySecret(secrets::read(file).with_context(context)?),
+                Purpose::ClientKey { name, certificate } => FromKeeper::ClientCertificate {
+                    name: name.clone(),
+                    chain: read_chain(certificate).with_context(|| {
+                        format!("cannot read {} of [upstream.client_certificates.{name}]", certificate.display())
+                    })?,
+                    key: secrets::read_lines(file).with_context(context)?,
+                },
+            };
+            supervisor.send(&message, vec![])?;
         }
         let roots = [&trust::host_roots()?, extra_roots].concat();
         Ok(Self { definition, run, supervisor, roots, journal: None })
@@ -94,6 +108,12 @@ impl<'a> Keeper<'a> {
         let journal = self.journal.context("the run never began")?;
         Ok(Journal::new(journal, self.run)?.run_ended(failure.as_deref())?)
     }
+}
+
+fn read_chain(path: &Path) -> io::Result<Vec<u8>> {
+    let mut pem = zeroize::Zeroizing::new(Vec::new());
+    read_up_to(path, trust::MAX_BUNDLE_BYTES, &mut pem)?;
+    Ok(trust::certificates(&pem))
 }
 
 fn wait_for_any(processes: &[&OwnedFd], limit: Option<&Timespec>) -> io::Result<bool> {

@@ -8,7 +8,17 @@ use zeroize::Zeroizing;
 
 use crate::files::read_up_to;
 
+/// A secret of one line.
 pub fn read(path: &Path) -> Result<Secret> {
+    let secret = read_lines(path)?;
+    ensure!(
+        !secret.expose().iter().any(u8::is_ascii_control),
+        "it has several lines or a control character: keep only the secret in it"
+    );
+    Ok(secret)
+}
+
+pub fn read_lines(path: &Path) -> Result<Secret> {
     // Room for all of it at once, so that growing leaves no copy behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(2 * Secret::MAX_LEN));
     read_up_to(path, Secret::MAX_LEN + 1, &mut bytes)?;
@@ -17,10 +27,6 @@ pub fn read(path: &Path) -> Result<Secret> {
     let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     ensure!(!value.is_empty(), "it is empty");
     ensure!(!value.contains(&0), "it is not UTF-8 text: save it as UTF-8, not UTF-16");
-    ensure!(
-        !value.iter().any(u8::is_ascii_control),
-        "it has several lines or a control character: keep only the secret in it"
-    );
     Ok(Secret::new(value.to_vec()))
 }
 

@@ -16,7 +16,7 @@ use rustls::server::ResolvesServerCertUsingSni;
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 use time::{Duration, OffsetDateTime};
 
-use crate::limits;
+use crate::{HTTP1, HTTP2, limits};
 
 const AUTHORITY_LIFE: Duration = Duration::days(3650);
 /// Within the longest life that any browser accepts.
@@ -38,7 +38,8 @@ struct Leaves {
     key: KeyPair,
     signer: Arc<dyn SigningKey>,
     template: ServerConfig,
-    by_name: HashMap<String, (OffsetDateTime, Arc<ServerConfig>)>,
+    /// When each was issued, and its server with HTTP/2 and without.
+    by_name: HashMap<String, (OffsetDateTime, [Arc<ServerConfig>; 2])>,
 }
 
 impl Authority {
@@ -58,27 +59,30 @@ impl Authority {
     }
 
     /// A server that answers as `name`, which may be an address.
-    pub(crate) fn server_config(&self, name: &str) -> io::Result<Arc<ServerConfig>> {
+    pub(crate) fn server_config(&self, name: &str, only_http1: bool) -> io::Result<Arc<ServerConfig>> {
         let mut leaves = self.leaves.borrow_mut();
         let leaves = match &mut *leaves {
             Some(leaves) => leaves,
             none => none.insert(Leaves::new()?),
         };
         let now = OffsetDateTime::now_utc();
-        if let Some((issued, config)) = leaves.by_name.get(name)
+        if let Some((issued, configs)) = leaves.by_name.get(name)
             && (*issued..*issued + LEAF_RENEWAL).contains(&now)
         {
-            return Ok(config.clone());
+            return Ok(configs[usize::from(only_http1)].clone());
         }
         let certificate = self.issue(name, &leaves.key).map_err(io::Error::other)?;
         let certified = CertifiedKey::new(vec![certificate.into()], leaves.signer.clone());
         let mut config = leaves.template.clone();
         config.cert_resolver = Arc::new(SingleCertAndKey::from(certified));
-        let config = Arc::new(config);
+        let mut without_http2 = config.clone();
+        without_http2.alpn_protocols.retain(|name| name != HTTP2);
+        let configs = [config, without_http2].map(Arc::new);
+        let config = configs[usize::from(only_http1)].clone();
         if leaves.by_name.len() >= limits::CERTIFICATES {
             leaves.by_name.clear();
         }
-        leaves.by_name.insert(name.to_owned(), (now, config.clone()));
+        leaves.by_name.insert(name.to_owned(), (now, configs));
         Ok(config)
     }
 
@@ -111,7 +115,7 @@ impl Leaves {
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
         template.ignore_client_order = true;
         template.send_tls13_tickets = 1;
-        template.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        template.alpn_protocols = [HTTP2, HTTP1, b"http/1.0"].map(<[u8]>::to_vec).into();
         Ok(Self { key, signer, template, by_name: HashMap::new() })
     }
 }

@@ -6,10 +6,11 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::sync::{Notify, oneshot};
-use tokio::task::yield_now;
-use wire::{Channel, FromNetfence, ToNetfence};
+use tokio::task::{spawn_local, yield_now};
+use wire::{CallId, Channel, FromNetfence, ToNetfence};
 
 use crate::connection::{self, Accepted};
 use crate::{Supervisor, dns, readiness};
@@ -22,6 +23,7 @@ const BURST: usize = 64;
 pub struct Netfence {
     outbox: RefCell<Vec<ToNetfence>>,
     has_mail: Notify,
+    accepted: RefCell<HashMap<CallId, Accepted>>,
     awaiting_sockets: RefCell<VecDeque<oneshot::Sender<Vec<OwnedFd>>>>,
 }
 
@@ -34,6 +36,16 @@ impl Netfence {
         receiver.await.unwrap_or_default()
     }
 
+    fn answer(&self, call: CallId, verdict: Result<Accepted, Errno>) -> ToNetfence {
+        match verdict {
+            Ok(connection) => {
+                self.accepted.borrow_mut().insert(call, connection);
+                ToNetfence::Accept { call }
+            }
+            Err(errno) => ToNetfence::Fail { call, errno: errno.raw_os_error() },
+        }
+    }
+
     fn post(&self, message: ToNetfence) {
         self.outbox.borrow_mut().push(message);
         self.has_mail.notify_one();
@@ -43,7 +55,7 @@ impl Netfence {
 /// Returns when the netfence has closed its channel and all that it sent is read.
 pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence, FromNetfence>) -> io::Result<()> {
     let socket = readiness(&netfence)?;
-    let mut accepted: HashMap<_, Accepted> = HashMap::new();
+    let accepted = &supervisor.netfence.accepted;
     let mut verdicts = Vec::new();
     loop {
         let interest =
@@ -58,15 +70,15 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
         for _ in 0..BURST {
             match socket.try_io(Interest::READABLE, || netfence.try_receive()) {
                 Ok((FromNetfence::Resolver, sockets)) => dns::start(&supervisor, sockets)?,
-                Ok((FromNetfence::Connect { call, caller, destination, .. }, _)) => {
-                    verdicts.push((call, connection::decide(&supervisor, &caller, destination)));
+                Ok((FromNetfence::Connect { call, caller, destination, blocking }, _)) => {
+                    verdicts.push((call, blocking, connection::decide(&supervisor, &caller, destination)));
                 }
                 Ok((FromNetfence::Connected { call }, mut sockets)) => {
-                    if let Some(connection) = accepted.remove(&call) {
+                    if let Some(connection) = accepted.borrow_mut().remove(&call) {
                         connection.start(sockets.pop());
                     }
                 }
-                Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.remove(&call)),
+                Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.borrow_mut().remove(&call)),
                 Ok((FromNetfence::Sockets, sockets)) => {
                     if let Some(waiter) = supervisor.netfence.awaiting_sockets.borrow_mut().pop_front() {
                         let _ = waiter.send(sockets);
@@ -81,15 +93,19 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
             }
         }
 
-        for (call, verdict) in verdicts.drain(..) {
-            let answer = match verdict.settle() {
-                Ok(connection) => {
-                    accepted.insert(call, connection);
-                    ToNetfence::Accept { call }
+        for (call, blocking, verdict) in verdicts.drain(..) {
+            match verdict.settle() {
+                Ok(connection) if blocking && connection.is_tunnel() => {
+                    let supervisor = supervisor.clone();
+                    spawn_local(async move {
+                        let verdict = connection.dialled().await;
+                        supervisor.netfence.post(supervisor.netfence.answer(call, verdict));
+                    });
                 }
-                Err(errno) => ToNetfence::Fail { call, errno: errno.raw_os_error() },
-            };
-            netfence.post(&answer, Vec::new()).or_else(unless_closed)?;
+                verdict => {
+                    netfence.post(&supervisor.netfence.answer(call, verdict), Vec::new()).or_else(unless_closed)?
+                }
+            }
         }
         for message in supervisor.netfence.outbox.take() {
             netfence.post(&message, Vec::new()).or_else(unless_closed)?;

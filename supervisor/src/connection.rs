@@ -17,6 +17,7 @@ use crate::gauge::Held;
 use crate::names::OVERFLOW;
 use crate::recorder::{Permit, Staged, StagedPermit};
 use crate::refusal::Refusal;
+use crate::upstream::Dialled;
 use crate::{Supervisor, limits, tunnel, web};
 
 pub const HTTP_PORT: u16 = 80;
@@ -40,12 +41,14 @@ pub struct Pending<'a> {
 
 /// A connection that the netfence is to hand over.
 pub struct Accepted {
-    connection: Connection,
+    pub connection: Connection,
     plan: Plan,
 }
 
 enum Plan {
     Tunnel(Grant, Permit),
+    /// The `connect()` has waited for the server.
+    Dialled(Grant, Box<Result<Dialled, Refusal>>),
     /// Each request gets a permit of its own.
     Inspect(Grant),
     /// The refusal is already recorded.
@@ -68,7 +71,9 @@ pub fn decide<'a>(supervisor: &'a Rc<Supervisor>, caller: &Caller, destination: 
     } else if host == Host::Ip(OVERFLOW.into()) {
         Err(Refusal::no_stand_in())
     } else {
-        policy.connect(&caller.programs, &host, port).map_err(Refusal::from)
+        policy.connect(&caller.programs, &host, port).map_err(Refusal::from).and_then(|grant| {
+            supervisor.config.conflict(&grant, &host, port).map_or(Ok(grant), |it| Err(Refusal::secret_unusable(it)))
+        })
     };
     let decision = match grant {
         Ok(grant) => {
@@ -105,6 +110,23 @@ impl Pending<'_> {
 }
 
 impl Accepted {
+    pub fn is_tunnel(&self) -> bool {
+        matches!(self.plan, Plan::Tunnel(..))
+    }
+
+    /// Connects a tunnel to its server first, so that a blocking `connect()` can fail as a direct one would.
+    pub async fn dialled(self) -> Result<Self, Errno> {
+        let Self { connection, plan: Plan::Tunnel(grant, permit) } = self else { return Ok(self) };
+        match tunnel::dial(&connection, &grant, permit).await {
+            Err(Refusal { errno: Some(errno), .. }) => Err(errno),
+            // Where no error number tells the cause, a response can.
+            Err(refusal) if !connection.is_on_web_port() || grant.is_raw_tcp() => {
+                Err(if refusal.status.is_server_error() { Errno::HOSTUNREACH } else { Errno::ACCESS })
+            }
+            dialled => Ok(Self { connection, plan: Plan::Dialled(grant, Box::new(dialled)) }),
+        }
+    }
+
     /// `socket` is missing when the kernel dropped it at the descriptor limit.
     pub fn start(self, socket: Option<OwnedFd>) {
         let Self { connection, plan } = self;
@@ -115,7 +137,11 @@ impl Accepted {
         };
         let sending = connection.supervisor.sending.hold();
         match plan {
-            Plan::Tunnel(grant, permit) => spawn_local(tunnel::serve(connection, grant, permit, client, sending)),
+            Plan::Tunnel(grant, permit) => spawn_local(async move {
+                let dialled = tunnel::dial(&connection, &grant, permit).await;
+                tunnel::serve(connection, grant, dialled, client, sending).await;
+            }),
+            Plan::Dialled(grant, dialled) => spawn_local(tunnel::serve(connection, grant, *dialled, client, sending)),
             Plan::Inspect(grant) => spawn_local(web::inspect(connection, grant, client, sending)),
             Plan::Explain(refusal) => spawn_local(web::explain(connection, refusal, client, Vec::new())),
         };
@@ -162,7 +188,9 @@ impl Connection {
     }
 
     fn needs_inspection(&self, grant: &Grant) -> bool {
-        let is_untouched = grant.skips_tls() || grant.is_raw_tcp();
-        grant.inspects() || (!is_untouched && self.supervisor.credentials.any_bound_to(&self.host, self.port))
+        let Supervisor { config, dialler, .. } = &*self.supervisor;
+        // Most proxies refuse a tunnel to this port, and take each request instead.
+        let goes_by_requests = self.port == HTTP_PORT && !grant.is_raw_tcp() && dialler.proxy_for(&self.host).is_some();
+        grant.inspects() || goes_by_requests || config.binds_secret(&self.host, self.port)
     }
 }

@@ -52,10 +52,6 @@ impl Credentials {
         bindings.into_iter().map(load).collect::<io::Result<_>>().map(Self)
     }
 
-    pub fn any_bound_to(&self, host: &Host, port: u16) -> bool {
-        self.0.iter().any(|credential| credential.binding.binds_host(host, port))
-    }
-
     /// Puts in the secrets that this request may carry and asks for. Returns their names, joined by commas.
     pub fn inject(&self, request: &Outgoing, headers: &mut HeaderMap) -> Option<Cow<'_, str>> {
         // A server answers TRACE with the request's own headers.

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use crate::gauge::Gauge;
 use crate::recorder::Permit;
 use crate::refusal::Refusal;
-use crate::relay::{Cut, Outlet, reset_on_close};
+use crate::relay::{Cut, End, reset_on_close};
 use crate::{Supervisor, limits};
 
 /// The kernel lowers this to its own limit.
@@ -79,8 +79,8 @@ async fn serve(supervisor: &Supervisor, mut visitor: TcpStream, peer: SocketAddr
         }
     };
     let _ = (visitor.set_nodelay(true), server.set_nodelay(true));
-    let ((mut from_visitor, to_visitor), (mut from_server, to_server)) = (visitor.split(), server.split());
-    let (mut to_visitor, mut to_server) = (Outlet::new(to_visitor), Outlet::new(to_server));
+    let (mut visitor, mut server) = (End::new(&mut visitor), End::new(&mut server));
+    let ((mut from_visitor, mut to_visitor), (mut from_server, mut to_server)) = (visitor.split(), server.split());
     let (broken, sending) = (Cell::new(false), supervisor.sending.hold());
     let out = async {
         to_visitor.copy(&mut from_server, &broken).await?;

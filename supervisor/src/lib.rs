@@ -40,9 +40,14 @@ use std::rc::Rc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixDatagram;
 
+/// The names of the HTTP versions in ALPN.
+const HTTP1: &[u8] = b"http/1.1";
+const HTTP2: &[u8] = b"h2";
+
 /// What the connections of a run share.
 struct Supervisor {
     box_name: String,
+    config: config::BoxConfig,
     policy: config::Policy,
     netfence: calls::Netfence,
     names: names::Names,
@@ -61,6 +66,16 @@ struct Supervisor {
 trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+/// Runs the tasks of HTTP/2 connections on this thread.
+#[derive(Clone, Copy)]
+struct Spawn;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for Spawn {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
 
 /// A second handle on a channel's socket, for tokio to say when it is ready. `AsyncFd` cannot be made without `unsafe`.
 fn readiness(channel: &impl AsFd) -> io::Result<UnixDatagram> {

@@ -17,7 +17,7 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::credentials::Credentials;
 use crate::recorder::Recorder;
-use crate::upstream::{Dialler, Resolver};
+use crate::upstream::{Dialler, Identity, Proxy, Resolver, Tls};
 use crate::{Authority, Supervisor, calls, ingress, limits, readiness};
 
 type Keeper = Channel<ToKeeper, FromKeeper>;
@@ -53,7 +53,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
     result
 }
 
-fn begin(
+pub(crate) fn begin(
     keeper: &mut Keeper,
     run: RunInfo,
     config: BoxConfig,
@@ -61,10 +61,13 @@ fn begin(
     authority: Authority,
     resolver: Resolver,
 ) -> io::Result<Supervisor> {
-    let mut secrets = BTreeMap::new();
+    let (mut secrets, mut identities, mut proxy_secret) = (BTreeMap::new(), BTreeMap::new(), None);
     let (source, roots, journal) = loop {
         match keeper.receive().map_err(lost_keeper)? {
-            (FromKeeper::Credential { name, value }, _) => secrets.insert(name, value),
+            (FromKeeper::Credential { name, value }, _) => drop(secrets.insert(name, value)),
+            (FromKeeper::ProxySecret(secret), _) => proxy_secret = Some(secret),
+            // Checked below: the keeper learns of a failure only once it has said everything.
+            (FromKeeper::ClientCertificate { name, chain, key }, _) => drop(identities.insert(name, (chain, key))),
             (FromKeeper::Begin { policy, roots }, mut descriptors) => break (policy, roots, descriptors.pop()),
         };
     };
@@ -73,15 +76,20 @@ fn begin(
     let journal = journal.ok_or_else(|| io::Error::other("the keeper sent no journal"))?;
     let journal = Journal::new(journal.into(), &run)
         .map_err(|error| io::Error::other(format!("the journal cannot be read: {error}")))?;
+    let identify =
+        |(name, (chain, key)): (String, (Vec<u8>, _))| Identity::new(&name, &chain, &key).map(|it| (name, it));
+    let tls = Tls::new(roots, identities.into_iter().map(identify).collect::<io::Result<_>>()?);
+    let proxy = config.upstream.proxy.clone().map(|proxy| Proxy::new(proxy, proxy_secret)).transpose()?;
     Ok(Supervisor {
         box_name: run.box_name,
         policy,
         netfence: Default::default(),
         names: Default::default(),
-        credentials: Credentials::new(config.credentials, placeholders, secrets)?,
+        credentials: Credentials::new(config.credentials.clone(), placeholders, secrets)?,
+        config,
         recorder: Recorder::new(journal, placeholders),
         authority,
-        dialler: Dialler::new(resolver, roots),
+        dialler: Dialler { resolver, tls, proxy },
         pool: Rc::default(),
         connections: Default::default(),
         sending: Default::default(),

@@ -21,6 +21,15 @@ pub const IDLE_UPSTREAMS: usize = 1_024;
 pub const HEAD_BYTES: usize = 128 * 1024;
 pub const HEADERS: usize = 256;
 
+/// Streams at once on an HTTP/2 connection, on either side.
+pub const STREAMS: u32 = 1_000;
+/// What a peer may send ahead on one stream.
+pub const STREAM_WINDOW: u32 = 1 << 20;
+/// Room for every stream's window, so that those which are not read never hold up the others.
+pub const CONNECTION_WINDOW: u32 = STREAMS * STREAM_WINDOW;
+/// What waits to be sent on one stream.
+pub const STREAM_BUFFER: usize = 128 * 1024;
+
 /// A TLS handshake on either side, from its first byte.
 pub const HANDSHAKE: Duration = Duration::from_secs(30);
 /// Connecting to an upstream, over all of its addresses.
@@ -35,8 +44,12 @@ pub const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub const DNS_IDLE: Duration = Duration::from_secs(10);
 /// How long the client of a failed tunnel has to show that it speaks HTTP, on ports other than 80 and 443.
 pub const FIRST_WORD: Duration = Duration::from_millis(250);
-/// Silence from the server after an HTTP client has closed its sending side.
-pub const HALF_CLOSED: Duration = Duration::from_secs(2);
+/// How often an HTTP client that has closed its sending side is checked for having left.
+pub const HALF_CLOSED: Duration = Duration::from_secs(1);
+/// A client that drops its connection this soon after the TLS handshake has probably rejected the certificate.
+pub const SECOND_THOUGHTS: Duration = Duration::from_secs(2);
+/// Looking up a name that the proxy will resolve anyway.
+pub const LOOKUP_BESIDE_PROXY: Duration = Duration::from_secs(1);
 /// Discarding an upload that was answered early, so that the client gets to read the answer.
 pub const LINGER: Duration = Duration::from_secs(10);
 /// Delivering what the workload sent before it ended.

@@ -2,14 +2,14 @@
 
 use rustls::server::Acceptor;
 
-use crate::limits;
+use crate::{HTTP1, HTTP2, limits};
 
 /// The content types of TLS records. Servers put up with some of them before a hello.
 const TLS_RECORDS: std::ops::RangeInclusive<u8> = 20..=23;
 const TLS_MAJOR_VERSION: u8 = 3;
 const LONGEST_METHOD: usize = 1024;
-/// HTTP/2 without TLS, whose names are compressed and stay unread.
-const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
+pub const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+const HTTP2_FIRST_LINE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -27,6 +27,8 @@ pub enum Opening {
     Http {
         authorities: Vec<String>,
     },
+    /// Without TLS. Its names are compressed, so only serving it shows them.
+    Http2,
     Other,
 }
 
@@ -36,7 +38,7 @@ impl Opening {
             [] => Self::Undecided,
             [kind] if TLS_RECORDS.contains(kind) => Self::Undecided,
             [kind, TLS_MAJOR_VERSION, ..] if TLS_RECORDS.contains(kind) => tls(bytes),
-            _ if bytes.starts_with(HTTP2_PREFACE) => Self::Other,
+            _ if bytes.starts_with(HTTP2_FIRST_LINE) => Self::Http2,
             _ => http(bytes),
         };
         match opening {
@@ -44,6 +46,11 @@ impl Opening {
             opening => opening,
         }
     }
+}
+
+/// Whether a server's first bytes are the frame with which HTTP/2 starts.
+pub fn is_http2_settings(bytes: &[u8]) -> bool {
+    matches!(bytes, [0, _, _, 4, 0, 0, 0, 0, 0, ..])
 }
 
 fn tls(mut bytes: &[u8]) -> Opening {
@@ -54,7 +61,8 @@ fn tls(mut bytes: &[u8]) -> Opening {
             Ok(None) => {}
             Ok(Some(accepted)) => {
                 let hello = accepted.client_hello();
-                let offers_http = hello.alpn().is_some_and(|mut protocols| protocols.any(|name| name == b"http/1.1"));
+                let offers_http =
+                    hello.alpn().is_some_and(|mut protocols| protocols.any(|name| [HTTP1, HTTP2].contains(&name)));
                 return Opening::Tls { server_name: hello.server_name().map(str::to_owned), offers_http };
             }
             Err(_) => return Opening::Malformed,
@@ -127,12 +135,11 @@ mod tests {
 
     #[test]
     fn other_protocols_are_left_alone() {
-        let openings: [&[u8]; 6] = [
+        let openings: [&[u8]; 5] = [
             b"SSH-2.0-OpenSSH_9.2 Debian\r\n",
             b"\0\0\0\x08\x04\xd2\x16\x2f",
             b"EHLO client\r\n",
             b"*1\r\n$4\r\nPING\r\n",
-            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
             &[b'a'; 2000],
         ];
         for opening in openings {

@@ -7,12 +7,18 @@ use std::{io, iter};
 use config::Denial;
 use http::StatusCode;
 use records::{Decision, Reason, Request, Verdict};
+use rustix::io::Errno;
 
 use crate::limits;
 
 const SEND_TLS_OR_HTTP: &str = "for another protocol, give the endpoint `protocol: tcp` and no request rules";
 const TRUST_THE_RUN: &str = "if the client has roots of its own, point it at $SSL_CERT_FILE, or give the endpoint \
     `tls: skip` and no request rules";
+const SHOW_A_CERTIFICATE: &str =
+    "if the server wants a client certificate, give it one under [upstream.client_certificates] in box.toml";
+
+/// The cause of a request that the server turned away without acting on it.
+pub const DECLINED: &str = "upstream_declined";
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -21,6 +27,8 @@ pub struct Refusal {
     pub rule: Option<String>,
     pub message: String,
     pub fix: Option<String>,
+    /// What a direct `connect()` would have failed with.
+    pub errno: Option<Errno>,
 }
 
 impl From<Denial> for Refusal {
@@ -71,7 +79,7 @@ impl Refusal {
     }
 
     pub fn not_http(place: &str) -> Self {
-        let message = format!("the connection to {place} is denied: it is inspected, and what was sent is not HTTP/1");
+        let message = format!("the connection to {place} is denied: it is inspected, and what was sent is not HTTP");
         Self::denied("not_http", message, SEND_TLS_OR_HTTP)
     }
 
@@ -85,12 +93,16 @@ impl Refusal {
         Self::denied("transfer_coding", message, "send Content-Length, or just `Transfer-Encoding: chunked`")
     }
 
+    pub fn secret_unusable((fault, fix): (String, String)) -> Self {
+        Self::denied("credential_unusable", format!("the connection is denied: {fault}"), fix)
+    }
+
     fn disagrees(message: String) -> Self {
         Self::denied("name_mismatch", message, "look up the name that the request is for, and allow it in policy.yaml")
     }
 
     fn denied(cause: &'static str, message: String, fix: impl Into<String>) -> Self {
-        Self { status: StatusCode::FORBIDDEN, cause, rule: None, message, fix: Some(fix.into()) }
+        Self { status: StatusCode::FORBIDDEN, cause, rule: None, message, fix: Some(fix.into()), errno: None }
     }
 }
 
@@ -113,15 +125,16 @@ impl Refusal {
     }
 
     pub fn client_handshake(place: &str, error: &io::Error) -> Self {
-        use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
+        use rustls::AlertDescription::{BadCertificate, CertificateUnknown, DecryptError, UnknownCA};
         match tls_error(error) {
-            Some(rustls::Error::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown)) => {
+            Some(rustls::Error::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown | DecryptError)) => {
                 let message = format!("the client distrusts the run's certificate for {place}");
                 Self::failed("client_distrust", message, Some(TRUST_THE_RUN))
             }
             Some(rustls::Error::InvalidMessage(_) | rustls::Error::NoApplicationProtocol) => Self::not_http(place),
             _ => {
-                let message = format!("the client did not finish its TLS handshake for {place}: {error}");
+                let message =
+                    format!("the client gave up on TLS for {place}, and may distrust the run's certificate: {error}");
                 Self::failed("client_handshake", message, Some(TRUST_THE_RUN))
             }
         }
@@ -135,7 +148,23 @@ impl Refusal {
     pub fn unreachable(place: &str, error: &io::Error) -> Self {
         let is_refused = error.kind() == io::ErrorKind::ConnectionRefused;
         let cause = if is_refused { "upstream_refused" } else { "upstream_unreachable" };
-        Self::failed(cause, format!("cannot connect to {place}: {error}"), None)
+        let errno = Errno::from_io_error(error).unwrap_or(Errno::TIMEDOUT);
+        Self { errno: Some(errno), ..Self::failed(cause, format!("cannot connect to {place}: {error}"), None) }
+    }
+
+    pub fn proxy_unreachable(proxy: &str, error: &io::Error) -> Self {
+        let fix = "check `proxy` under [upstream] in box.toml, and `ca_files` if it speaks TLS";
+        Self::failed("proxy_unreachable", format!("cannot use the proxy {proxy}: {error}"), Some(fix))
+    }
+
+    pub fn proxy_declines(proxy: &str, target: &str, status: StatusCode) -> Self {
+        let message = format!("the proxy {proxy} answers {status} for {target}");
+        if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            let fix = "point `proxy_secret` under [upstream] in box.toml at a secret with the right USER:PASSWORD";
+            return Self::failed("proxy_authentication", message, Some(fix));
+        }
+        let fix = "check that the proxy allows and reaches it, or list it in `no_proxy` under [upstream] in box.toml";
+        Self::failed("proxy_refused", message, Some(fix))
     }
 
     pub fn upstream_handshake(place: &str, error: &io::Error) -> Self {
@@ -143,17 +172,32 @@ impl Refusal {
             let fix = "if a private authority signs it, list that in `ca_files` under [upstream] in box.toml";
             return Self::failed("upstream_certificate", format!("{place} has a bad certificate: {why}"), Some(fix));
         }
-        Self::failed("upstream_tls", format!("the TLS handshake with {place} failed: {error}"), None)
+        let fix = tls_error(error).is_some_and(wants_certificate).then_some(SHOW_A_CERTIFICATE);
+        Self::failed("upstream_tls", format!("the TLS handshake with {place} failed: {error}"), fix)
     }
 
     pub fn no_response(place: &str, error: &(dyn Error + 'static)) -> Self {
-        let causes: Vec<_> = iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
-        let message = format!("{place} gave no response, and may have seen the request: {}", causes.join(": "));
+        // In TLS 1.3 a server objects to the client only after the handshake.
+        if let Some(error) = source_of::<io::Error>(error).filter(|it| tls_error(it).is_some_and(wants_certificate)) {
+            return Self::upstream_handshake(place, error);
+        }
+        if error.downcast_ref().is_some_and(hyper::Error::is_user) {
+            return Self::failed("request_cut", format!("the request to {place} broke off: {}", causes(error)), None);
+        }
+        let message = format!("{place} gave no response, and may have seen the request: {}", causes(error));
         Self::failed("upstream_response", message, None)
     }
 
+    pub fn declined(place: &str) -> Self {
+        Self::failed(DECLINED, format!("{place} turned the request away without acting on it"), Some("send it again"))
+    }
+
+    pub fn response_cut(place: &str, error: &hyper::Error) -> Self {
+        Self::failed("response_cut", format!("the response from {place} broke off: {}", causes(error)), None)
+    }
+
     fn failed(cause: &'static str, message: String, fix: Option<&str>) -> Self {
-        Self { status: StatusCode::BAD_GATEWAY, cause, rule: None, message, fix: fix.map(str::to_owned) }
+        Self { status: StatusCode::BAD_GATEWAY, cause, rule: None, message, fix: fix.map(str::to_owned), errno: None }
     }
 }
 
@@ -168,6 +212,31 @@ impl Refusal {
     }
 }
 
-fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
+pub fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
     error.get_ref()?.downcast_ref()
+}
+
+fn wants_certificate(error: &rustls::Error) -> bool {
+    use rustls::AlertDescription::{
+        BadCertificate, CertificateExpired, CertificateRequired, HandshakeFailure, UnknownCA,
+    };
+    matches!(
+        error,
+        rustls::Error::AlertReceived(
+            BadCertificate | CertificateExpired | CertificateRequired | HandshakeFailure | UnknownCA
+        )
+    )
+}
+
+/// The first error of this type among an error and its causes.
+pub fn source_of<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
+    chain(error).find_map(<dyn Error>::downcast_ref)
+}
+
+fn causes(error: &(dyn Error + 'static)) -> String {
+    chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
 }

@@ -3,17 +3,18 @@
 use std::cell::Cell;
 
 use config::{Grant, Host};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, HTTPS_PORT};
 use crate::gauge::Held;
-use crate::opening::Opening;
+use crate::opening::{Opening, is_http2_settings};
 use crate::recorder::Permit;
 use crate::refusal::Refusal;
-use crate::relay::{Cut, Outlet, reset_on_close};
+use crate::relay::{Cut, End, Outlet, reset_on_close};
+use crate::upstream::Dialled;
 use crate::{limits, web};
 
 const READ_BYTES: usize = 2048;
@@ -21,6 +22,8 @@ const READ_BYTES: usize = 2048;
 enum Stop {
     Cut,
     Refused(Refusal),
+    /// The client speaks plain HTTP, in which each request names a host afresh.
+    Http,
 }
 
 impl From<Cut> for Stop {
@@ -29,18 +32,72 @@ impl From<Cut> for Stop {
     }
 }
 
-pub async fn serve(connection: Connection, grant: Grant, permit: Permit, mut client: TcpStream, sending: Held) {
-    let mut first = Vec::new();
-    // Dialled before the client speaks, as some servers speak first.
-    let unexplained = match Box::pin(connection.supervisor.dialler.tcp(&permit, &connection, &grant)).await {
-        Ok((server, _)) => relay(&connection, &grant, &mut client, server, &mut first, sending).await,
-        Err(refusal) => {
-            drop(sending);
-            connection.refuse(None, &refusal).written().await;
-            Some(refusal)
+/// What the two directions know of each other.
+#[derive(Default)]
+struct Progress {
+    client_was_answered: Cell<bool>,
+    server_was_used: Cell<bool>,
+    opening_passed: Notify,
+    broken: Cell<bool>,
+}
+
+/// Happens before the client speaks, as some servers speak first. A refusal is recorded.
+pub async fn dial(connection: &Connection, grant: &Grant, permit: Permit) -> Result<Dialled, Refusal> {
+    let dialled = Box::pin(connection.supervisor.dialler.dial(&permit, connection, grant, false)).await;
+    if let Err(refusal) = &dialled {
+        connection.refuse(None, refusal).written().await;
+    }
+    dialled
+}
+
+pub async fn serve(
+    connection: Connection,
+    grant: Grant,
+    dialled: Result<Dialled, Refusal>,
+    mut client: TcpStream,
+    sending: Held,
+) {
+    let (mut first, mut sending, progress) = (Vec::new(), Some(sending), Progress::default());
+    let refusal = match dialled {
+        Err(refusal) => refusal,
+        Ok(mut dialled) => {
+            let (mut near, mut far) = (End::new(&mut client), End::new(&mut dialled.link));
+            let stop = {
+                let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (near.split(), far.split());
+                let up = async {
+                    pass_opening(&connection, &grant, &mut from_client, &mut to_server, &mut first, &progress).await?;
+                    first = Vec::new();
+                    progress.opening_passed.notify_one();
+                    to_server.copy(&mut from_client, &progress.broken).await?;
+                    sending = None;
+                    Ok(())
+                };
+                let down = async {
+                    pass_greeting(&grant, &mut from_server, &mut to_client, &progress).await?;
+                    Ok(to_client.copy(&mut from_server, &progress.broken).await?)
+                };
+                tokio::try_join!(up, down)
+            };
+            match stop {
+                Ok(_) | Err(Stop::Cut) => return,
+                Err(Stop::Http) => {
+                    near.release();
+                    far.release();
+                    let dialled = (!progress.server_was_used.get()).then_some(dialled);
+                    return Box::pin(web::take_over(connection, grant, client, first, dialled, sending)).await;
+                }
+                Err(Stop::Refused(refusal)) => {
+                    connection.refuse(None, &refusal).written().await;
+                    if progress.client_was_answered.get() {
+                        return;
+                    }
+                    near.release();
+                    refusal
+                }
+            }
         }
     };
-    let Some(refusal) = unexplained else { return };
+    drop(sending);
     if !grant.is_raw_tcp() && understands_http(&connection, &mut client, &mut first).await {
         Box::pin(web::explain(connection, refusal, client, first)).await;
     } else {
@@ -48,38 +105,14 @@ pub async fn serve(connection: Connection, grant: Grant, permit: Permit, mut cli
     }
 }
 
-/// Returns a recorded refusal if the client has been sent nothing yet, and so can still be told.
-async fn relay(
-    connection: &Connection,
-    grant: &Grant,
-    client: &mut TcpStream,
-    mut server: TcpStream,
-    first: &mut Vec<u8>,
-    sending: Held,
-) -> Option<Refusal> {
-    let ((mut from_client, to_client), (mut from_server, to_server)) = (client.split(), server.split());
-    let (mut to_client, mut to_server) = (Outlet::new(to_client), Outlet::new(to_server));
-    let broken = Cell::new(false);
-    let up = async {
-        pass_opening(connection, grant, &mut from_client, &mut to_server, first).await?;
-        *first = Vec::new();
-        to_server.copy(&mut from_client, &broken).await?;
-        drop(sending);
-        Ok::<_, Stop>(())
-    };
-    let down = async { Ok(to_client.copy(&mut from_server, &broken).await?) };
-    let Err(Stop::Refused(refusal)) = tokio::try_join!(up, down) else { return None };
-    connection.refuse(None, &refusal).written().await;
-    to_client.take_back().then_some(refusal)
-}
-
 /// Forwards the client's first bytes, holding back those of a hello or a request until it is whole and checked.
 async fn pass_opening(
     connection: &Connection,
     grant: &Grant,
-    client: &mut ReadHalf<'_>,
-    server: &mut Outlet<'_>,
+    client: &mut (impl AsyncRead + Unpin),
+    server: &mut Outlet<'_, impl AsyncWrite + Unpin>,
     first: &mut Vec<u8>,
+    progress: &Progress,
 ) -> Result<(), Stop> {
     let mut forwarded = 0;
     loop {
@@ -90,12 +123,37 @@ async fn pass_opening(
             opening => opening,
         };
         check(connection, grant, &opening).map_err(Stop::Refused)?;
-        server.half.write_all(&first[forwarded..]).await.map_err(|_| Cut)?;
+        // A server that has spoken unasked is no web server.
+        if matches!(opening, Opening::Http { .. } | Opening::Http2)
+            && !grant.is_raw_tcp()
+            && !progress.client_was_answered.get()
+        {
+            return Err(Stop::Http);
+        }
+        progress.server_was_used.set(true);
+        server.send(&first[forwarded..]).await?;
         forwarded = first.len();
         if has_ended || opening != Opening::Undecided {
             return Ok(());
         }
     }
+}
+
+/// Forwards the server's first bytes. Those of HTTP/2 wait for the client's, as `web` may yet take over.
+async fn pass_greeting(
+    grant: &Grant,
+    server: &mut (impl AsyncRead + Unpin),
+    client: &mut Outlet<'_, impl AsyncWrite + Unpin>,
+    progress: &Progress,
+) -> Result<(), Cut> {
+    let mut greeting = Vec::new();
+    read_more(server, &mut greeting).await?;
+    progress.server_was_used.set(true);
+    if is_http2_settings(&greeting) && !grant.is_raw_tcp() {
+        progress.opening_passed.notified().await;
+    }
+    progress.client_was_answered.set(true);
+    client.send(&greeting).await
 }
 
 fn check(connection: &Connection, grant: &Grant, opening: &Opening) -> Result<(), Refusal> {
@@ -123,7 +181,7 @@ async fn understands_http(connection: &Connection, client: &mut TcpStream, first
             match Opening::of(first) {
                 Opening::Undecided | Opening::Incomplete => {}
                 Opening::Tls { offers_http, .. } => return offers_http || is_web,
-                Opening::Http { .. } => return true,
+                Opening::Http { .. } | Opening::Http2 => return true,
                 Opening::Malformed | Opening::Other => return false,
             }
             if !matches!(read_more(client, first).await, Ok(true)) {

@@ -70,6 +70,15 @@ pub enum FromKeeper {
         #[serde(with = "crate::secret")]
         value: Secret,
     },
+    /// `USER:PASSWORD` for `[upstream] proxy`, before `Begin`.
+    ProxySecret(#[serde(with = "crate::secret")] Secret),
+    /// The PEM chain and key of `[upstream.client_certificates.NAME]`, before `Begin`.
+    ClientCertificate {
+        name: String,
+        chain: Vec<u8>,
+        #[serde(with = "crate::secret")]
+        key: Secret,
+    },
     /// Ends the set-up. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
     /// Descriptor: the journal, open for appending.
     Begin { policy: PolicySource, roots: Vec<u8> },

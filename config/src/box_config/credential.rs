@@ -70,24 +70,26 @@ impl Credential {
         if let Some(positions) = &raw.positions {
             check_positions(source, positions)?;
         }
-        let destinations = raw.destinations.get_ref();
-        if destinations.is_empty() {
-            return Err(source.error(&raw.destinations, "`destinations` is empty; list the hosts that get this secret"));
-        }
-        let destinations =
-            destinations.iter().map(|text| text.get_ref().parse().map_err(|why| source.error(text, why)));
+        let destinations = destinations(source, &raw.destinations)?;
         Ok(Self {
             secret: secret(source, &raw.secret)?,
             env: variable(source, &raw.env)?,
             prefix: raw.prefix.as_ref().map_or(Ok(String::new()), |text| prefix(source, text))?,
             header: raw.header.as_ref().map_or(Ok("authorization".into()), |text| header(source, text))?,
-            destinations: destinations.collect::<Result<_, _>>()?,
+            destinations,
         })
     }
 }
 
+pub(super) fn destinations(source: Source, list: &Spanned<Vec<Text>>) -> Result<Vec<Destination>, Error> {
+    if list.get_ref().is_empty() {
+        return Err(source.error(list, "`destinations` is empty; list the hosts that get this secret"));
+    }
+    list.get_ref().iter().map(|text| text.get_ref().parse().map_err(|why| source.error(text, why))).collect()
+}
+
 /// A value without a known scheme may be the secret itself, so no message repeats it.
-fn secret(source: Source, text: &Text) -> Result<SecretSource, Error> {
+pub(super) fn secret(source: Source, text: &Text) -> Result<SecretSource, Error> {
     const FIX: &str = "write `secret://NAME` or `file:///absolute/path`";
     match text.get_ref().split_once("://") {
         Some(("file", path)) if is_absolute(path) => Ok(SecretSource::File(path.into())),
@@ -98,7 +100,7 @@ fn secret(source: Source, text: &Text) -> Result<SecretSource, Error> {
         Some((scheme @ ("env" | "cmd"), _)) => {
             Err(source.error(text, format!("`{scheme}://` is not supported by this version of agent-box; {FIX}")))
         }
-        _ => Err(source.error(text, format!("`secret` says where the secret is kept; {FIX}"))),
+        _ => Err(source.error(text, format!("this says where the secret is kept; {FIX}"))),
     }
 }
 

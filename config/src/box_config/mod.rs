@@ -3,6 +3,7 @@
 mod credential;
 mod destination;
 mod schema;
+mod upstream;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -10,8 +11,9 @@ use toml::Spanned;
 
 pub use credential::{Credential, SecretSource};
 pub use destination::Destination;
+pub use upstream::{ClientCertificate, Proxy, Upstream};
 
-use crate::{Error, host::parse_port, name, text, text::clip};
+use crate::{Error, Grant, Host, host::parse_port, name, text, text::clip};
 use schema::{Source, Text};
 
 /// A checked `box.toml`. The default is that of an empty file.
@@ -31,13 +33,6 @@ pub struct BoxConfig {
     pub sockets: Sockets,
     /// `[git] protect = false`: the workload may change a mounted repository's hooks and config.
     pub leaves_git_open: bool,
-}
-
-/// How the supervisor reaches servers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Upstream {
-    /// Absolute paths of PEM files to trust besides the host's roots.
-    pub ca_files: Vec<PathBuf>,
 }
 
 /// What may reach the workload.
@@ -60,9 +55,11 @@ impl BoxConfig {
         let source = Source(text::body(text)?);
         let file = source.read().map_err(|error| error.noting_paste(source.0))?;
         let mut config = Self {
-            upstream: Upstream { ca_files: absolute_paths(source, &file.upstream.ca_files)? },
+            upstream: Upstream::compile(source, &file.upstream)?,
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
-            sockets: Sockets { allow: absolute_paths(source, &file.sockets.allow)? },
+            sockets: Sockets {
+                allow: file.sockets.allow.iter().map(|text| absolute_path(source, text)).collect::<Result<_, _>>()?,
+            },
             leaves_git_open: file.git.protect == Some(false),
             ..Self::default()
         };
@@ -91,6 +88,32 @@ impl BoxConfig {
         }
         Ok(config)
     }
+
+    /// Whether a secret is bound to this host and port. Using it takes terminating TLS.
+    pub fn binds_secret(&self, host: &Host, port: u16) -> bool {
+        self.credentials.values().any(|credential| credential.binds_host(host, port))
+            || self.upstream.certificate_for(host, port).is_some()
+    }
+
+    /// What is wrong, and the fix, if `grant` leaves a connection untouched for which a secret is meant.
+    pub fn conflict(&self, grant: &Grant, host: &Host, port: u16) -> Option<(String, String)> {
+        let setting = if grant.skips_tls() { "tls: skip" } else { grant.is_raw_tcp().then_some("protocol: tcp")? };
+        let table = match self.credentials.iter().find(|(_, credential)| credential.binds_host(host, port)) {
+            Some((name, _)) => format!("[credentials.{name}]"),
+            None => format!("[upstream.client_certificates.{}]", self.upstream.certificate_for(host, port)?),
+        };
+        let (place, rule) = (host.with_port(port), grant.rule());
+        Some((
+            format!("{table} cannot be used at {place}, because rule {rule} says `{setting}`"),
+            format!("remove `{setting}` from that endpoint in policy.yaml, or the destination from box.toml"),
+        ))
+    }
+
+    /// Every destination of a credential or a client certificate.
+    pub fn destinations(&self) -> impl Iterator<Item = &Destination> {
+        let of_certificates = self.upstream.client_certificates.values().flat_map(|own| &own.destinations);
+        self.credentials.values().flat_map(|own| &own.destinations).chain(of_certificates)
+    }
 }
 
 fn variable(source: Source, text: &Text) -> Result<String, Error> {
@@ -111,12 +134,11 @@ fn file_path(source: Source, text: &Text) -> Result<String, Error> {
     Ok(path.clone())
 }
 
-fn absolute_paths(source: Source, paths: &[Text]) -> Result<Vec<PathBuf>, Error> {
-    let check = |text: &Text| match text.get_ref() {
+fn absolute_path(source: Source, text: &Text) -> Result<PathBuf, Error> {
+    match text.get_ref() {
         path if is_absolute(path) => Ok(path.into()),
         path => Err(source.error(text, format!("`{}` is not an absolute path; write it from `/`", clip(path)))),
-    };
-    paths.iter().map(check).collect()
+    }
 }
 
 fn is_absolute(path: &str) -> bool {

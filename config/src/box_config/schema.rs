@@ -10,7 +10,7 @@ use crate::{Error, text::clip};
 pub type Text = Spanned<String>;
 
 /// Keys that this version refuses by name.
-const UNSUPPORTED_KEYS: [&str; 2] = ["telemetry", "proxy"];
+const UNSUPPORTED_KEYS: [&str; 1] = ["telemetry"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -45,6 +45,18 @@ pub struct Credential {
 #[serde(default, deny_unknown_fields, expecting = "the table [upstream]")]
 pub struct Upstream {
     pub ca_files: Vec<Text>,
+    pub proxy: Option<Text>,
+    pub proxy_secret: Option<Text>,
+    pub no_proxy: Vec<Text>,
+    pub client_certificates: BTreeMap<Text, ClientCertificate>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [upstream.client_certificates.corp]")]
+pub struct ClientCertificate {
+    pub certificate: Text,
+    pub key: Text,
+    pub destinations: Spanned<Vec<Text>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,7 +66,7 @@ pub struct Ingress {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "the table [sockets]")]
+#[serde(default, deny_unknown_fields, expecting = "the table [git]")]
 pub struct Git {
     pub protect: Option<bool>,
 }

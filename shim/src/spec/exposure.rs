@@ -61,8 +61,7 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
         ("state", &root.to_owned()),
     ];
     let folders = folders.into_iter().map(|(what, path)| (format!("agent-box's {what}"), path));
-    let secrets =
-        definition.secret_files.iter().map(|(name, path)| (format!("the secret of [credentials.{name}]"), path));
+    let secrets = definition.secret_files.iter().map(|(purpose, path)| (purpose.to_string(), path));
     for (what, path) in folders.chain(secrets) {
         let (own, route) = (identity(path), route(path));
         let exposes = |shown: &&Shown| shown.is_on(&route) || own.is_some_and(|own| shown.lineage.contains(&own));

@@ -1,83 +1,127 @@
 //! Connects to a server, at an address that the grant allows.
 
-use std::cell::OnceCell;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use config::{Grant, Host};
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
-use super::Resolver;
+use super::{Proxy, Resolver, Tls};
 use crate::connection::Connection;
+use crate::limits;
+use crate::names::OVERFLOW;
 use crate::recorder::Permit;
 use crate::refusal::Refusal;
-use crate::{Stream, limits};
+use crate::relay::OverSocket;
 
 /// The workload's own probes end here, and gateways forget a stream that stays silent.
 const KEEPALIVE: Duration = Duration::from_secs(60);
-/// Alone, rustls reads a socket 4 KiB at a time.
-const TLS_READ_BYTES: usize = 32 * 1024;
+/// Stands for the address that a proxy picks. It is public, and a grant with `allowed_ips` refuses it.
+const UNKNOWN: IpAddr = IpAddr::V4(OVERFLOW);
+
+/// A socket, or TLS with the proxy.
+pub type Link = Either<TcpStream, Box<TlsStream<BufReader<TcpStream>>>>;
+
+impl OverSocket for Link {
+    fn socket(&self) -> &TcpStream {
+        match self {
+            Self::Left(socket) => socket,
+            Self::Right(tls) => tls.get_ref().0.get_ref(),
+        }
+    }
+}
+
+/// A link, and the server's address as it was checked.
+pub struct Dialled {
+    pub link: Link,
+    pub address: IpAddr,
+    /// The link ends at the proxy, which takes requests with whole URLs.
+    pub ends_at_proxy: bool,
+}
 
 pub struct Dialler {
-    resolver: Resolver,
-    roots_pem: Vec<u8>,
-    tls: OnceCell<TlsConnector>,
+    pub resolver: Resolver,
+    pub tls: Tls,
+    pub proxy: Option<Proxy>,
 }
 
 impl Dialler {
-    pub fn new(resolver: Resolver, roots_pem: Vec<u8>) -> Self {
-        Self { resolver, roots_pem, tls: OnceCell::new() }
+    pub fn proxy_for(&self, host: &Host) -> Option<&Proxy> {
+        self.proxy.as_ref().filter(|proxy| !proxy.config.exempts(host))
     }
 
-    /// Resolves the connection's host. One address that the grant refuses denies them all.
-    pub async fn tcp(&self, _: &Permit, to: &Connection, grant: &Grant) -> Result<(TcpStream, IpAddr), Refusal> {
-        let addresses = match &to.host {
-            Host::Ip(address) => vec![*address],
-            Host::Name(name) => self.resolver.resolve(name).await.map_err(|error| Refusal::unresolved(name, &error))?,
+    /// With `may_forward`, the caller sends only plain HTTP/1 requests, for which many proxies refuse a tunnel.
+    pub async fn dial(
+        &self,
+        _: &Permit,
+        to: &Connection,
+        grant: &Grant,
+        may_forward: bool,
+    ) -> Result<Dialled, Refusal> {
+        let unreachable = |error| Refusal::unreachable(&to.place(), &error);
+        let Some(proxy) = self.proxy_for(&to.host) else {
+            let addresses = self.checked_addresses(&to.host, grant).await?;
+            let (socket, address) = connect_in_time(addresses, to.port).await.map_err(unreachable)?;
+            return Ok(Dialled { link: Link::Left(socket), address, ends_at_proxy: false });
         };
+        let (target, address) = self.target_for_proxy(&to.host, grant).await?;
+        let mut link = self.reach(proxy).await.map_err(|error| Refusal::proxy_unreachable(&proxy.place(), &error))?;
+        let ends_at_proxy = may_forward && target == to.host;
+        if !ends_at_proxy {
+            let joined = timeout(limits::CONNECT, proxy.tunnel(&mut link, &target.with_port(to.port))).await;
+            joined.map_err(|elapsed| unreachable(elapsed.into()))??;
+        }
+        Ok(Dialled { link, address, ends_at_proxy })
+    }
+
+    /// One address that the grant refuses denies them all.
+    async fn checked_addresses(&self, host: &Host, grant: &Grant) -> Result<Vec<IpAddr>, Refusal> {
+        let addresses = self.addresses(host).await.map_err(|error| Refusal::unresolved(host, &error))?;
         addresses.iter().try_for_each(|address| grant.check_address(*address))?;
-        let connected = timeout(limits::CONNECT, first_to_connect(addresses, to.port)).await;
-        connected.unwrap_or_else(timed_out).map_err(|error| Refusal::unreachable(&to.place(), &error))
+        Ok(addresses)
     }
 
-    /// Starts TLS, and verifies that the server is the connection's host.
-    pub async fn secure(&self, socket: TcpStream, to: &Connection) -> Result<Box<dyn Stream>, Refusal> {
-        let handshake = async {
-            let name = ServerName::try_from(to.host.to_string()).map_err(io::Error::other)?;
-            self.connector()?.connect(name, BufReader::with_capacity(TLS_READ_BYTES, socket)).await
-        };
-        match timeout(limits::HANDSHAKE, handshake).await.unwrap_or_else(timed_out) {
-            Ok(stream) => Ok(Box::new(stream)),
-            Err(error) => Err(Refusal::upstream_handshake(&to.place(), &error)),
+    /// The proxy gets the name, as it may be alone in resolving it. A grant that limits addresses needs one of them.
+    async fn target_for_proxy(&self, host: &Host, grant: &Grant) -> Result<(Host, IpAddr), Refusal> {
+        if matches!(host, Host::Ip(_)) || grant.check_address(UNKNOWN).is_err() {
+            let first = self.checked_addresses(host, grant).await?.first().copied();
+            let address = first.ok_or_else(|| Refusal::unresolved(host, &io::ErrorKind::NotFound.into()))?;
+            return Ok((address.into(), address));
         }
+        let known = timeout(limits::LOOKUP_BESIDE_PROXY, self.addresses(host)).await.into_iter().flatten().flatten();
+        let known: Vec<_> = known.collect();
+        known.iter().try_for_each(|address| grant.check_address(*address))?;
+        Ok((host.clone(), known.first().copied().unwrap_or(UNKNOWN)))
     }
 
-    /// One configuration serves the whole run, so its sessions resume.
-    fn connector(&self) -> io::Result<&TlsConnector> {
-        if let Some(connector) = self.tls.get() {
-            return Ok(connector);
-        }
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.roots_pem).flatten());
-        let mut config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(io::Error::other)?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(self.tls.get_or_init(|| Arc::new(config).into()))
+    /// The operator chose the proxy, so no policy judges its address.
+    async fn reach(&self, proxy: &Proxy) -> io::Result<Link> {
+        let config::Proxy { host, port, is_tls, .. } = &proxy.config;
+        let (socket, _) = connect_in_time(self.addresses(host).await?, *port).await?;
+        Ok(if *is_tls {
+            Link::Right(Box::new(self.tls.secure(socket, host, None, &[]).await?))
+        } else {
+            Link::Left(socket)
+        })
     }
+
+    async fn addresses(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
+        match host {
+            Host::Ip(address) => Ok(vec![*address]),
+            Host::Name(name) => self.resolver.resolve(name).await,
+        }
+    }
+}
+
+async fn connect_in_time(addresses: Vec<IpAddr>, port: u16) -> io::Result<(TcpStream, IpAddr)> {
+    timeout(limits::CONNECT, first_to_connect(addresses, port)).await?
 }
 
 /// Tries the addresses in order, starting the next as soon as one fails or is slow.
@@ -106,8 +150,4 @@ async fn connect(address: IpAddr, port: u16) -> io::Result<(TcpStream, IpAddr)> 
     set_socket_keepalive(&socket, true)?;
     set_tcp_keepidle(&socket, KEEPALIVE)?;
     Ok((socket, address))
-}
-
-fn timed_out<T>(_: tokio::time::error::Elapsed) -> io::Result<T> {
-    Err(io::ErrorKind::TimedOut.into())
 }

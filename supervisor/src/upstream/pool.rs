@@ -1,4 +1,4 @@
-//! Sends requests over upstream connections that all of the workload's connections share.
+//! Keeps upstream connections for all of the workload's connections to share.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -6,18 +6,14 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use config::{Grant, Host};
-use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::{http1, http2};
+use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use crate::connection::Connection;
+use super::Upload;
 use crate::gauge::{Gauge, Held};
-use crate::recorder::Permit;
-use crate::refusal::Refusal;
-use crate::{Stream, limits};
+use crate::limits;
 
 #[derive(Default)]
 pub struct Pool {
@@ -27,29 +23,46 @@ pub struct Pool {
     is_swept: Cell<bool>,
 }
 
-/// The idle connections to one server, the latest used last.
-struct Shelf {
+/// The connections to one server, and what is known of it.
+#[derive(Default)]
+pub struct Shelf {
+    /// The latest used last.
     idle: RefCell<Vec<Idle>>,
     all_idle: Gauge,
+    shared: RefCell<Vec<Rc<Shared>>>,
+    /// Held while a connection is opened that others may be able to share.
+    pub opening: Mutex<()>,
+    pub has_http2: Cell<bool>,
+    pub lacks_http2: Cell<bool>,
+    /// It did not agree to HTTP/1.1 when offered only that.
+    pub may_lack_http1: Cell<bool>,
 }
 
-struct Upstream {
-    sender: SendRequest<Incoming>,
-    address: IpAddr,
+/// An HTTP/1 connection, which carries one exchange at a time.
+pub struct Single {
+    pub sender: http1::SendRequest<Upload>,
+    pub address: IpAddr,
+    pub ends_at_proxy: bool,
+}
+
+/// An HTTP/2 connection. Each reference beside the shelf's is a stream.
+pub struct Shared {
+    pub sender: http2::SendRequest<Upload>,
+    pub address: IpAddr,
+    /// How many streams the server takes at present.
+    pub capacity: Box<dyn Fn() -> usize>,
+    pub has_seen_sweep: Cell<bool>,
 }
 
 struct Idle {
-    upstream: Upstream,
+    single: Single,
     has_seen_sweep: bool,
     _slot: Held,
 }
 
-/// The way to its server for the requests of one of the workload's connections.
-pub struct Route<'a> {
-    pub connection: &'a Connection,
-    pub grant: &'a Grant,
-    pub is_tls: bool,
-    shelf: Rc<Shelf>,
+pub enum Upstream {
+    Single(Single),
+    Shared(Rc<Shared>),
 }
 
 /// An upstream connection in use. Dropped after its exchange is complete, it returns to the pool.
@@ -59,14 +72,12 @@ pub struct Lease {
 }
 
 impl Pool {
-    pub fn route<'a>(self: &Rc<Self>, connection: &'a Connection, grant: &'a Grant, is_tls: bool) -> Route<'a> {
+    pub fn shelf(self: &Rc<Self>, host: &Host, port: u16, is_tls: bool) -> Rc<Shelf> {
         if !self.is_swept.replace(true) {
             spawn_local(self.clone().sweep());
         }
-        let new_shelf = || Rc::new(Shelf { idle: RefCell::default(), all_idle: self.idle.clone() });
-        let key = (connection.host.clone(), connection.port, is_tls);
-        let shelf = self.shelves.borrow_mut().entry(key).or_insert_with(new_shelf).clone();
-        Route { connection, grant, is_tls, shelf }
+        let new_shelf = || Rc::new(Shelf { all_idle: self.idle.clone(), ..Shelf::default() });
+        self.shelves.borrow_mut().entry((host.clone(), port, is_tls)).or_insert_with(new_shelf).clone()
     }
 
     /// Closes connections that went unused from one sweep to the next. No request has to set a timer.
@@ -75,70 +86,60 @@ impl Pool {
             sleep(limits::POOL_SWEEP).await;
             let mut shelves = self.shelves.borrow_mut();
             shelves.retain(|_, shelf| {
-                let mut idle = shelf.idle.borrow_mut();
+                let (mut idle, mut shared) = (shelf.idle.borrow_mut(), shelf.shared.borrow_mut());
                 idle.retain_mut(|idle| !std::mem::replace(&mut idle.has_seen_sweep, true));
-                !idle.is_empty() || Rc::strong_count(shelf) > 1
+                shared.retain(|shared| Rc::strong_count(shared) > 1 || !shared.has_seen_sweep.replace(true));
+                !idle.is_empty() || !shared.is_empty() || Rc::strong_count(shelf) > 1
             });
             self.is_swept.set(!shelves.is_empty());
         }
     }
 }
 
-impl Route<'_> {
-    /// A request is tried again only when hyper hands it back, which means that none of it was written.
-    pub async fn send(
-        &self,
-        permit: Permit,
-        mut request: Request<Incoming>,
-    ) -> Result<(Response<Incoming>, Lease), Refusal> {
-        loop {
-            let (mut upstream, is_pooled) = match self.take_idle() {
-                Some(upstream) => (upstream, true),
-                None => (Box::pin(self.open(&permit)).await?, false),
-            };
-            let mut error = match upstream.sender.try_send_request(request).await {
-                Ok(response) => return Ok((response, Lease { upstream: Some(upstream), shelf: self.shelf.clone() })),
-                Err(error) => error,
-            };
-            match error.take_message() {
-                Some(unsent) if is_pooled => request = unsent,
-                _ => return Err(Refusal::no_response(&self.connection.place(), error.error())),
-            }
-        }
+/// Another program's grant may have opened a connection, so its address is checked against the taker's.
+impl Shelf {
+    pub fn take_single(&self, grant: &Grant, may_forward: bool) -> Option<Upstream> {
+        let fits =
+            |single: &Single| (may_forward || !single.ends_at_proxy) && grant.check_address(single.address).is_ok();
+        let mut idle = self.idle.borrow_mut();
+        let index = idle.iter().rposition(|idle| fits(&idle.single))?;
+        Some(Upstream::Single(idle.remove(index).single))
     }
 
-    /// Another program's grant may have opened the connection, so its address is checked against this one.
-    fn take_idle(&self) -> Option<Upstream> {
-        let mut idle = self.shelf.idle.borrow_mut();
-        let index = idle.iter().rposition(|idle| self.grant.check_address(idle.upstream.address).is_ok())?;
-        Some(idle.remove(index).upstream)
+    /// Only one with room, so that no request waits behind streams that may never end.
+    pub fn take_shared(&self, grant: &Grant) -> Option<Upstream> {
+        let mut all = self.shared.borrow_mut();
+        all.retain(|shared| !shared.sender.is_closed());
+        let has_room =
+            |shared: &Rc<Shared>| Rc::strong_count(shared) <= (shared.capacity)().min(limits::STREAMS as usize);
+        let shared = all.iter().find(|shared| has_room(shared) && grant.check_address(shared.address).is_ok())?;
+        shared.has_seen_sweep.set(false);
+        Some(Upstream::Shared(shared.clone()))
     }
 
-    async fn open(&self, permit: &Permit) -> Result<Upstream, Refusal> {
-        let dialler = &self.connection.supervisor.dialler;
-        let (socket, address) = dialler.tcp(permit, self.connection, self.grant).await?;
-        let stream: Box<dyn Stream> =
-            if self.is_tls { dialler.secure(socket, self.connection).await? } else { Box::new(socket) };
-        let (sender, driver) = http1::Builder::new()
-            .max_header_size(limits::HEAD_BYTES)
-            .max_headers(limits::HEADERS)
-            .allow_spaces_after_header_name_in_responses(true)
-            .allow_obsolete_multiline_headers_in_responses(true)
-            .handshake(TokioIo::new(stream))
-            .await
-            .map_err(|error| Refusal::no_response(&self.connection.place(), &error))?;
-        // Its errors reach whoever waits for the response or reads the body.
-        spawn_local(driver);
-        Ok(Upstream { sender, address })
+    pub fn share(&self, shared: Shared) -> Upstream {
+        let shared = Rc::new(shared);
+        self.shared.borrow_mut().push(shared.clone());
+        Upstream::Shared(shared)
+    }
+
+    /// Gives the connection no further stream.
+    pub fn retire(&self, shared: &Rc<Shared>) {
+        self.shared.borrow_mut().retain(|other| !Rc::ptr_eq(other, shared));
+    }
+
+    pub fn lease(self: &Rc<Self>, upstream: Upstream) -> Lease {
+        Lease { upstream: Some(upstream), shelf: self.clone() }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(upstream) = self.upstream.take().filter(|upstream| upstream.sender.is_ready())
+        if let Some(Upstream::Single(single)) = self.upstream.take()
+            && single.sender.is_ready()
             && let Some(slot) = self.shelf.all_idle.hold_within(limits::IDLE_UPSTREAMS)
         {
-            self.shelf.idle.borrow_mut().push(Idle { upstream, has_seen_sweep: false, _slot: slot });
+            self.shelf.idle.borrow_mut().push(Idle { single, has_seen_sweep: false, _slot: slot });
         }
     }
 }

@@ -1,35 +1,36 @@
 //! Lets a client that has closed its sending side still get its answer.
 //!
 //! TCP does not tell such a client from one that has left, and hyper must be told one or the other. So the end of
-//! the client's stream is kept from hyper while an answer is owed and the server does not fall silent.
+//! the client's stream is kept from hyper while an answer is owed and the client's socket answers keep-alive probes.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle, set_tcp_keepintvl};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
 use crate::gauge::{Gauge, Held};
 use crate::limits;
+use crate::relay::OverSocket;
 
-pub struct HalfClose<S> {
-    stream: S,
+pub struct HalfClose<'a> {
+    stream: Box<dyn OverSocket + 'a>,
     answers_owed: Gauge,
     /// Released when the client has sent everything.
     sending: Option<Held>,
     ended: bool,
-    blocked: bool,
-    silence: Option<Pin<Box<Sleep>>>,
+    next_check: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> HalfClose<S> {
-    pub fn new(stream: S, answers_owed: Gauge, sending: Option<Held>) -> Self {
-        Self { stream, answers_owed, sending, ended: false, blocked: false, silence: None }
+impl<'a> HalfClose<'a> {
+    pub fn new(stream: Box<dyn OverSocket + 'a>, answers_owed: Gauge, sending: Option<Held>) -> Self {
+        Self { stream, answers_owed, sending, ended: false, next_check: None }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for HalfClose<S> {
+impl AsyncRead for HalfClose<'_> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if !self.ended {
             let filled = buffer.filled().len();
@@ -42,17 +43,27 @@ impl<S: AsyncRead + Unpin> AsyncRead for HalfClose<S> {
             self.ended = true;
             self.sending = None;
         }
-        if self.answers_owed.poll_zero(context).is_pending() {
-            if self.blocked {
-                return Poll::Pending;
+        while self.answers_owed.poll_zero(context).is_pending() {
+            match self.next_check {
+                None => {
+                    let socket = self.stream.socket();
+                    set_tcp_keepidle(socket, limits::HALF_CLOSED)?;
+                    set_tcp_keepintvl(socket, limits::HALF_CLOSED)?;
+                    set_socket_keepalive(socket, true)?;
+                }
+                Some(ref mut check) => {
+                    ready!(check.as_mut().poll(context));
+                    // A socket that was reset has no peer.
+                    self.stream.socket().peer_addr()?;
+                }
             }
-            ready!(self.silence.get_or_insert_with(|| Box::pin(sleep(limits::HALF_CLOSED))).as_mut().poll(context));
+            self.next_check = Some(Box::pin(sleep(limits::HALF_CLOSED)));
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for HalfClose<S> {
+impl AsyncWrite for HalfClose<'_> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
@@ -62,15 +73,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for HalfClose<S> {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        // A client that is slow to read is still there.
-        self.blocked = result.is_pending();
-        self.silence = None;
-        if self.ended && !self.blocked {
-            // The next read starts the wait afresh.
-            context.waker().wake_by_ref();
-        }
-        result
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

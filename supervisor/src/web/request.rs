@@ -1,51 +1,93 @@
 //! Judges one request in the form in which it will be forwarded, records it, and forwards it.
 
-use config::{Allowed, Target};
+use std::rc::Rc;
+
+use config::{Allowed, Denial, Target};
 use http::header::{self, HeaderValue};
 use http::request::Parts;
-use http::{Request, Response, StatusCode, Uri, Version};
-use hyper::body::Incoming;
+use http::{Method, Request, Response, StatusCode, Uri, Version};
+use hyper::body::{Body, Incoming};
 use records::{Decision, Verdict};
 
-use super::hops;
+use super::{hops, upgrade};
 use crate::connection::{HTTP_PORT, HTTPS_PORT};
 use crate::credentials::Outgoing;
 use crate::recorder::StagedPermit;
 use crate::refusal::Refusal;
-use crate::upstream::{Lease, Route};
+use crate::upstream::{Lease, Route, Upload};
+
+/// A request whose response is under way.
+pub struct Exchange {
+    route: Rc<Route>,
+    method: Method,
+    uri: Uri,
+    _lease: Lease,
+}
+
+impl Exchange {
+    pub fn record_cut(&self, error: &hyper::Error) {
+        let (connection, target) = (&self.route.connection, target_of(&self.uri));
+        let record = describe(&self.route, &self.method, &self.uri, &target);
+        connection.refuse(Some(record), &Refusal::response_cut(&connection.place(), error));
+    }
+}
 
 /// A refusal has been recorded by the time that it is returned.
-pub async fn forward(route: &Route<'_>, request: Request<Incoming>) -> Result<(Response<Incoming>, Lease), Refusal> {
-    let connection = route.connection;
+pub async fn forward(route: &Rc<Route>, request: Request<Incoming>) -> Result<(Response<Incoming>, Exchange), Refusal> {
+    let connection = &route.connection;
     let (mut head, body) = request.into_parts();
     let (method, uri) = (head.method.clone(), head.uri.clone());
-    let target = Target::parse(uri.path_and_query().map_or("", |target| target.as_str()));
-    let path = target.as_ref().map_or(uri.path(), Target::path);
-    let record = records::Request { method: method.as_str(), scheme: scheme(route).0, path };
+    let target = target_of(&uri);
+    let record = describe(route, &method, &uri, &target);
 
     let attempt = async {
         check_envelope(route, &head)?;
         let target = target.as_ref().map_err(Clone::clone)?;
         let allowed = route.grant.request(record.method, target)?;
+        let protocol = upgrade::allowed(route, &head, !body.is_end_stream());
         rewrite(route, &mut head, target)?;
+        if let Some(protocol) = &protocol {
+            upgrade::restore(&mut head.headers, protocol.clone());
+        }
 
         let (host, port) = (&connection.host, connection.port);
         let outgoing = Outgoing { is_tls: route.is_tls, method: record.method, host, port, target };
         let credential = connection.supervisor.credentials.inject(&outgoing, &mut head.headers);
         let permit = stage(route, record, &allowed, credential.as_deref()).written().await?;
 
-        let (response, lease) = route.send(permit, Request::from_parts(head, body)).await?;
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let (response, lease) = route.send(permit, Request::from_parts(head, Upload::from(body))).await?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS
+            && !upgrade::is_agreed(protocol.as_ref(), response.headers())
+        {
             let error = std::io::Error::other("it switched protocols unasked");
             return Err(Refusal::no_response(&connection.place(), &error));
         }
         Ok((response, lease))
     };
-    let outcome = attempt.await;
-    if let Err(refusal) = &outcome {
-        connection.refuse(Some(record), refusal).written().await;
+    match attempt.await {
+        Ok((response, lease)) => {
+            drop(target);
+            Ok((response, Exchange { route: route.clone(), method, uri, _lease: lease }))
+        }
+        Err(refusal) => {
+            connection.refuse(Some(record), &refusal).written().await;
+            Err(refusal)
+        }
     }
-    outcome
+}
+
+fn target_of(uri: &Uri) -> Result<Target<'_>, Denial> {
+    Target::parse(uri.path_and_query().map_or("", |target| target.as_str()))
+}
+
+fn describe<'a>(
+    route: &Route,
+    method: &'a Method,
+    uri: &'a Uri,
+    target: &'a Result<Target, Denial>,
+) -> records::Request<'a> {
+    let path = target.as_ref().map_or(uri.path(), Target::path);
+    records::Request { method: method.as_str(), scheme: scheme(route).0, path }
 }
 
 /// The scheme and its default port.
@@ -55,7 +97,7 @@ fn scheme(route: &Route) -> (&'static str, u16) {
 
 /// Refuses a request that a server could take to be for another host, or to end elsewhere than hyper does.
 fn check_envelope(route: &Route, head: &Parts) -> Result<(), Refusal> {
-    let connection = route.connection;
+    let connection = &route.connection;
     if head.method.as_str().eq_ignore_ascii_case("CONNECT") {
         return Err(Refusal::connect_method(&connection.place()));
     }
@@ -63,7 +105,9 @@ fn check_envelope(route: &Route, head: &Parts) -> Result<(), Refusal> {
     let mut hosts = head.headers.get_all(header::HOST).iter();
     let host_agrees = match (hosts.next(), hosts.next()) {
         (Some(host), None) => connection.is_at(host.as_bytes(), default_port),
-        (None, _) => head.version == Version::HTTP_10,
+        (None, _) => {
+            head.version == Version::HTTP_10 || (head.version == Version::HTTP_2 && head.uri.authority().is_some())
+        }
         (Some(_), Some(_)) => false,
     };
     let url_agrees = head.uri.authority().is_none_or(|authority| {
@@ -82,14 +126,22 @@ fn check_envelope(route: &Route, head: &Parts) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Makes the head that of the next hop: HTTP/1.1, the judged target, and no hop-by-hop headers.
+/// Gives the head the judged target, a host, and no hop-by-hop headers but the wish for trailers.
 fn rewrite(route: &Route, head: &mut Parts, target: &Target) -> Result<(), Refusal> {
     let malformed = || Refusal::not_http(&route.connection.place());
-    if head.uri.authority().is_some() || head.uri.path() != target.path() {
-        head.uri = Uri::try_from(target.as_str()).map_err(|_| malformed())?;
+    // Only escapes can differ in case alone, and a signature may cover them as written.
+    if head.uri.path_and_query().is_none_or(|written| !written.as_str().eq_ignore_ascii_case(target.as_str())) {
+        let mut url = std::mem::take(&mut head.uri).into_parts();
+        url.path_and_query = Some(target.as_str().try_into().map_err(|_| malformed())?);
+        head.uri = Uri::from_parts(url).map_err(|_| malformed())?;
     }
+    let takes_trailers = head.headers.get(header::TE).is_some_and(|te| te.as_bytes().eq_ignore_ascii_case(b"trailers"));
     hops::strip(&mut head.headers);
-    if std::mem::replace(&mut head.version, Version::HTTP_11) == Version::HTTP_10 {
+    if takes_trailers {
+        head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
+        head.headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
+    }
+    if head.version == Version::HTTP_10 {
         let host = HeaderValue::try_from(route.connection.place()).map_err(|_| malformed())?;
         head.headers.entry(header::HOST).or_insert(host);
     }
@@ -97,7 +149,7 @@ fn rewrite(route: &Route, head: &mut Parts, target: &Target) -> Result<(), Refus
 }
 
 fn stage<'a>(
-    route: &Route<'a>,
+    route: &'a Route,
     request: records::Request,
     allowed: &Allowed,
     credential: Option<&str>,

@@ -110,7 +110,7 @@ impl Run {
 
     pub fn call(&mut self, call: CallId, destination: SocketAddr) {
         let caller = Caller { pid: 7, programs: vec!["/usr/bin/curl".into()] };
-        self.netfence.send(&FromNetfence::Connect { call, caller, destination, blocking: true }, Vec::new()).unwrap();
+        self.netfence.send(&FromNetfence::Connect { call, caller, destination, blocking: false }, Vec::new()).unwrap();
     }
 
     /// The workload's end of a connection, or the error of its `connect()`.

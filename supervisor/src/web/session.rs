@@ -1,0 +1,136 @@
+//! Serves the requests of one connection, in either HTTP version.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
+
+use super::client::Client;
+use super::half_close::HalfClose;
+use super::reply::{Manner, Reply};
+use super::{request, upgrade};
+use crate::connection::Connection;
+use crate::gauge::{Gauge, Held};
+use crate::refusal::{DECLINED, Refusal};
+use crate::upstream::Route;
+use crate::{Spawn, limits};
+
+/// What requests get.
+pub enum Mode {
+    Judge(Rc<Route>),
+    /// A refusal that is already recorded.
+    Explain(Refusal),
+}
+
+struct Session {
+    connection: Rc<Connection>,
+    mode: Mode,
+    is_http2: bool,
+    answers_owed: Gauge,
+    has_spoken_http: Cell<bool>,
+    /// The server's end, once it has switched protocols.
+    switched: Cell<Option<OnUpgrade>>,
+}
+
+pub async fn serve(
+    connection: &Rc<Connection>,
+    client: Client<'_>,
+    mode: Mode,
+    sending: Option<Held>,
+) -> hyper::Result<()> {
+    let session = Rc::new(Session {
+        connection: connection.clone(),
+        mode,
+        is_http2: client.is_http2,
+        answers_owed: Gauge::default(),
+        has_spoken_http: Cell::new(false),
+        switched: Cell::new(None),
+    });
+    if client.is_http2 {
+        // Each stream has an end of its own, so the end of the connection means that the client has left.
+        Box::pin(session.serve_http2(HalfClose::new(client.stream, Gauge::default(), sending))).await
+    } else {
+        session.serve_http1(HalfClose::new(client.stream, session.answers_owed.clone(), sending)).await
+    }
+}
+
+impl Session {
+    async fn serve_http1(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
+        let mut served = http1::Builder::new()
+            .auto_date_header(false)
+            .header_read_timeout(None)
+            .max_header_size(limits::HEAD_BYTES)
+            .max_headers(limits::HEADERS)
+            .preserve_header_case(matches!(&self.mode, Mode::Judge(route) if route.keeps_case))
+            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
+        let refusal = match (&mut served).await {
+            Ok(()) => {
+                let http1::Parts { io, read_buf, .. } = served.into_parts();
+                let mut stream = io.into_inner();
+                if let Some(server) = self.switched.take() {
+                    Box::pin(upgrade::relay(&mut stream, read_buf, server.await?)).await;
+                }
+                // hyper leaves this out once a client has asked for an upgrade.
+                let _ = stream.shutdown().await;
+                return Ok(());
+            }
+            Err(error) if error.is_parse_too_large() => Refusal::head_too_large(&self.connection.place()),
+            Err(error) if error.is_parse() || (error.is_incomplete_message() && !self.has_spoken_http.get()) => {
+                Refusal::not_http(&self.connection.place())
+            }
+            Err(error) => return Err(error),
+        };
+        if let Mode::Judge(_) = self.mode {
+            self.connection.refuse(None, &refusal).written().await;
+        }
+        Ok(())
+    }
+
+    async fn serve_http2(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
+        http2::Builder::new(Spawn)
+            .auto_date_header(false)
+            .max_concurrent_streams(limits::STREAMS)
+            .max_pending_accept_reset_streams(limits::STREAMS as usize)
+            .initial_stream_window_size(limits::STREAM_WINDOW)
+            .initial_connection_window_size(limits::CONNECTION_WINDOW)
+            .max_send_buf_size(limits::STREAM_BUFFER)
+            .max_header_list_size(limits::HEAD_BYTES as u32)
+            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)))
+            .await
+    }
+
+    /// An error resets an HTTP/2 stream.
+    fn answer(
+        self: &Rc<Self>,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Result<Response<Reply>, h2::Error>> + use<> {
+        self.has_spoken_http.set(true);
+        let (session, owed, sending) =
+            (self.clone(), self.answers_owed.hold(), self.connection.supervisor.sending.hold());
+        async move {
+            let manner = Manner::of(&request);
+            let outcome = match &session.mode {
+                Mode::Judge(route) => request::forward(route, request).await,
+                Mode::Explain(refusal) => Err(refusal.clone()),
+            };
+            drop(sending);
+            match outcome {
+                Ok((mut response, exchange)) => {
+                    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                        session.switched.set(Some(hyper::upgrade::on(&mut response)));
+                    }
+                    Ok(Reply::relay(response, exchange, owed))
+                }
+                // The client still has the body, and knows from this that it may send it again.
+                Err(refusal) if session.is_http2 && refusal.cause == DECLINED => Err(h2::Reason::REFUSED_STREAM.into()),
+                Err(refusal) => Ok(Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, owed)),
+            }
+        }
+    }
+}

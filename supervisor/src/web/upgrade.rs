@@ -1,0 +1,48 @@
+//! Lets an HTTP/1 request that was judged switch to WebSocket, and carries what follows.
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderValue};
+use http::request::Parts;
+use http::{Method, Version};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, copy_bidirectional_with_sizes, join, split};
+
+use crate::Stream;
+use crate::upstream::Route;
+
+const WEBSOCKET: &[u8] = b"websocket";
+const BUFFER_BYTES: usize = 16 * 1024;
+
+/// The protocol that a request may ask its server for. Any other wish is dropped, and the exchange stays HTTP.
+pub fn allowed(route: &Route, head: &Parts, has_body: bool) -> Option<HeaderValue> {
+    let protocol = head.headers.get(header::UPGRADE).filter(|_| head.version == Version::HTTP_11)?;
+    let name = protocol.as_bytes().to_ascii_lowercase();
+    let is_websocket = name == WEBSOCKET && head.method == Method::GET && !has_body;
+    // Plain HTTP without request rules has only its `Host` to keep to, which a switch to HTTP/2 or TLS would hide.
+    let hides_host = name.windows(2).any(|part| part == b"h2") || name.windows(3).any(|part| part == b"tls");
+    let is_unjudged = !route.is_tls && !route.grant.inspects() && !hides_host;
+    (is_websocket || is_unjudged).then(|| protocol.clone())
+}
+
+/// Puts back the hop-by-hop headers of a switch. Extensions go, as compression would hide the frames.
+pub fn restore(headers: &mut HeaderMap, protocol: HeaderValue) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, protocol);
+    headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+}
+
+/// Whether a 101 with these headers agrees to what was asked, and to no more.
+pub fn is_agreed(asked: Option<&HeaderValue>, headers: &HeaderMap) -> bool {
+    let is_same =
+        |(asked, given): (&HeaderValue, &HeaderValue)| asked.as_bytes().eq_ignore_ascii_case(given.as_bytes());
+    asked.zip(headers.get(header::UPGRADE)).is_some_and(is_same)
+        && !headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
+}
+
+/// `early` is what the client sent before the switch. WebSocket has a closing frame, so a cut shows by itself.
+pub async fn relay(client: impl Stream, early: Bytes, server: Upgraded) {
+    let (reader, writer) = split(client);
+    let mut client = join(AsyncReadExt::chain(&early[..], reader), writer);
+    let _ = copy_bidirectional_with_sizes(&mut client, &mut TokioIo::new(server), BUFFER_BYTES, BUFFER_BYTES).await;
+}

@@ -1,0 +1,217 @@
+"""`clients.py CASE PORT [ARGUMENT]` runs one case in a box, against `servers.py`."""
+
+import contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys
+
+HOST, PORT = "origin.example.test", int(sys.argv[2])
+PLACE = f"{HOST}:{PORT}"
+BEARER = f"Bearer {os.environ.get('KEY')}"
+trust = functools.cache(ssl.create_default_context)
+
+
+def send(path, method="GET", body=None, secure=True, **headers):
+    connection = http.client.HTTPSConnection(PLACE, context=trust()) if secure else http.client.HTTPConnection(PLACE)
+    connection.request(method, path, body, headers)
+    return connection.getresponse()
+
+
+def facts(*arguments, **named):
+    return json.load(send(*arguments, **named))
+
+
+def curl(path, *flags, **options):
+    return subprocess.Popen(["/usr/bin/curl", "-sSN", *flags, f"https://{PLACE}{path}"], stdout=-1, **options)
+
+
+def plain_request(path, host=PLACE):
+    return f"GET {path} HTTP/1.1\r\nHost: {host}\r\nX-MiXed: 1\r\n\r\n".encode()
+
+
+def reply_on(connection):
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return reply
+
+
+@contextlib.contextmanager
+def raises(kind):
+    caught = []
+    try:
+        yield caught
+    except kind as error:
+        caught.append(error)
+    assert caught, f"no {kind}"
+
+
+def frames():
+    for version in "--http1.1", "--http2":
+        for kind in "text/event-stream", "application/json":
+            client = curl(f"/frames/{kind}", version)
+            for number in range(3):
+                assert client.stdout.readline() == b"data: %d\n" % number
+                facts("/go")
+            assert client.wait() == 0
+
+
+def cut():
+    for version in "--http1.0", "--http1.1", "--http2":
+        client = curl("/cut", version)
+        assert client.stdout.readline() == b"data: 0\n"
+        facts("/go")
+        assert client.wait() != 0, version
+
+
+def pooling():
+    ports = {facts("/")["port"] for _ in range(5)}
+    assert send("/", "HEAD").read() == b"" and len(send("/bytes/1048576").read()) == 1048576
+    assert ports == {facts("/")["port"]} == {json.load(curl("/", "--http2").stdout)["port"]}
+    assert send("/die", "POST", b"once").getheader("x-agent-box-cause") == "upstream_response"
+    assert facts("/")["seen"].count("/die") == 1
+
+
+def stale():
+    closed = facts("/bye", secure=False)["port"]
+    with socket.create_connection((HOST, PORT)) as connection:
+        # The server reports, past the pool, that the supervisor has closed its end too.
+        subprocess.run(["/usr/bin/curl", "-sSf", f"http://11.99.0.20:{PORT}/after-left"], check=True, stdout=-3)
+        connection.sendall(plain_request("/"))
+        assert json.load(reply_on(connection))["port"] != closed
+
+
+def half_close():
+    with socket.create_connection((HOST, PORT)) as patient:
+        patient.sendall(plain_request("/after-go"))
+        patient.shutdown(socket.SHUT_WR)
+        # The patient one outlasts the time that it takes to find that another has left.
+        with socket.create_connection((HOST, PORT)) as leaving:
+            leaving.sendall(plain_request("/silent"))
+            assert reply_on(leaving).read(8) == b"data: 0\n"
+        facts("/after-left", secure=False)
+        facts("/go", secure=False)
+        assert reply_on(patient).status == 200
+
+
+def escapes():
+    headers = dict(facts("/", Connection="upgrade", Upgrade="other")["headers"])
+    assert "upgrade" not in headers, headers
+    assert send("/switch", Connection="upgrade", Upgrade="other").status == 502
+    assert send("/switch", Connection="upgrade", Upgrade="websocket").status == 502
+    assert send(PLACE, "CONNECT").getheader("x-agent-box-cause") == "connect_method"
+
+
+def second_host():
+    with socket.create_connection((HOST, PORT)) as connection:
+        connection.sendall(plain_request("/"))
+        assert ["X-MiXed", "1"] in json.load(reply_on(connection))["headers"]
+        connection.sendall(plain_request("/elsewhere", "other.example.test"))
+        assert reply_on(connection).getheader("x-agent-box-cause") == "name_mismatch"
+    assert "/elsewhere" not in facts("/", secure=False)["seen"]
+
+
+def raw():
+    def greeted():
+        connection = socket.create_connection((HOST, PORT))
+        assert connection.recv(6) == b"hello\n"
+        return connection
+
+    with greeted() as connection:
+        connection.sendall(b"\1" * 3_000_000)
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.makefile().read() == "3000000"
+    with greeted() as connection, raises(ConnectionResetError):
+        connection.sendall(b"\0")
+        connection.recv(1)
+    greeted().sendall(b"\1" * 200_001)
+    os._exit(0)
+
+
+def errors():
+    for host, expected in (HOST, errno.ECONNREFUSED), ("missing.example.test", errno.EHOSTUNREACH):
+        assert socket.socket().connect_ex((host, PORT)) == expected, host
+    for host in "a.private.example.test", "other.example.test":
+        assert socket.socket().connect_ex((host, PORT)) == errno.EACCES, host
+    with raises(OSError) as caught:
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", (HOST, 443))
+    assert caught[0].errno == errno.ENETUNREACH
+
+
+def ipv6(literal):
+    for address in "::ffff:" + socket.gethostbyname("six.example.test"), literal:
+        with socket.socket(socket.AF_INET6) as connection:
+            connection.connect((address, PORT))
+            connection.sendall(plain_request("/", (f"[{literal}]" if address == literal else "six.example.test") + f":{PORT}"))
+            reply = reply_on(connection)
+            assert reply.status == 200, reply.reason
+
+
+def lookups():
+    import pycares
+
+    assert ipaddress.ip_address(socket.gethostbyname("api.example.test")).is_global
+    answers, channel = queue.Queue(), pycares.Channel()
+    channel.getaddrinfo("api.example.test", 443, callback=lambda *answer: answers.put(answer))
+    assert [node.family for node in answers.get()[0].nodes][0] == socket.AF_INET
+    channel.query("api.example.test", pycares.QUERY_TYPE_AAAA, callback=lambda *answer: answers.put(answer))
+    assert answers.get()[1] == pycares.errno.ARES_ENODATA
+
+
+def websocket():
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    with connect(f"wss://{PLACE}/chat", ssl=context, additional_headers={"Authorization": BEARER}, max_size=None) as peer:
+        headers = json.loads(peer.recv())
+        assert "sec-websocket-extensions" not in headers
+        for message in "text", os.urandom(1 << 20):
+            peer.send(message)
+            assert peer.recv() == message
+    assert peer.close_code == 1000
+    with raises(InvalidStatus) as caught, connect(f"wss://{PLACE}/other"):
+        pass
+    assert caught[0].response.status_code == 403
+    print(headers["authorization"])
+
+
+def grpc_chat(security, *denied):
+    import grpc
+
+    channel = grpc.secure_channel(PLACE, grpc.ssl_channel_credentials()) if security == "tls" else grpc.insecure_channel(PLACE)
+    call = lambda method, messages: channel.stream_stream(method)(messages, metadata=[("authorization", BEARER)])
+    chats = []
+    for _ in range(3):
+        outbox = queue.Queue()
+        chats.append((outbox, call("/Echo/Chat", iter(outbox.get, None))))
+        for message in b"ping", b"x" * (1 << 20):
+            outbox.put(message)
+            assert next(chats[-1][1]) == message.upper()
+    for outbox, replies in chats:
+        outbox.put(None)
+        assert list(replies) == [] and replies.code() == grpc.StatusCode.OK
+    failed = call("/Echo/Chat", iter([b"fail"]))
+    assert (failed.code(), failed.details()) == (grpc.StatusCode.NOT_FOUND, "no such thing")
+    for method in denied:
+        refused = call(method, iter([]))
+        assert refused.code() == grpc.StatusCode.PERMISSION_DENIED and "policy.yaml" in refused.details(), refused
+    print(dict(replies.trailing_metadata())["seen"].replace(BEARER, "placeholder"))
+
+
+def crowd(upload_bytes):
+    """The downloads are read only as fast as the upload goes."""
+    steps, upload_bytes = 64, int(upload_bytes)
+    length = upload_bytes // 256
+    expected = hashlib.sha256(b"".join(number.to_bytes(4) * 1024 for number in range(length // 4096))).digest()
+    downloads = [(send(f"/bytes/{length}"), hashlib.sha256()) for _ in range(120)]
+    upload, sent = curl("/", "--http2", "-T-", "--request-target", "/", stdin=-1), hashlib.sha256()
+    noise = os.urandom(upload_bytes // steps)
+    for step in range(steps):
+        part = bytes([step]) + noise[1:]
+        sent.update(part)
+        upload.stdin.write(part)
+        for reply, digest in downloads:
+            digest.update(reply.read(length // steps))
+    assert json.loads(upload.communicate()[0])["sha256"] == sent.hexdigest()
+    assert all(digest.digest() == expected for _, digest in downloads)
+
+
+globals()[sys.argv[1]](*sys.argv[3:])
