@@ -84,7 +84,7 @@ impl Parts {
             // A part that is gone has left its reason to be read below.
             let _ = channel.send(&Attach, vec![pidfd.try_clone()?, root.try_clone()?]);
         }
-        match self.channels.each_mut().map(|channel| report(channel)) {
+        match self.channels.each_mut().map(report) {
             [
                 Some(Report::Keeper { netfence, supervisor }),
                 Some(Report::Netfence),

@@ -83,7 +83,11 @@ impl Route {
             match outcome {
                 Ok(response) => return Ok((response, self.shelf.lease(upstream))),
                 Err(Failure { unsent: Some(unsent), .. }) if opened < NEW_CONNECTIONS => request = *unsent,
-                Err(Failure { refusal, .. }) => return Err(refusal),
+                Err(Failure { refusal, .. }) => {
+                    // A server that was still starting may have been taken for one that speaks only HTTP/1.
+                    self.shelf.lacks_http2.set(false);
+                    return Err(refusal);
+                }
             }
         }
     }

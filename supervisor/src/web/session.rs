@@ -1,6 +1,8 @@
 //! Serves the requests of one connection, in either HTTP version.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 
 use http::{Request, Response, StatusCode};
@@ -93,7 +95,7 @@ impl Session {
     }
 
     async fn serve_http2(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
-        http2::Builder::new(Spawn)
+        let served = http2::Builder::new(Spawn)
             .auto_date_header(false)
             .max_concurrent_streams(limits::STREAMS)
             .max_pending_accept_reset_streams(limits::STREAMS as usize)
@@ -101,8 +103,20 @@ impl Session {
             .initial_connection_window_size(limits::CONNECTION_WINDOW)
             .max_send_buf_size(limits::STREAM_BUFFER)
             .max_header_list_size(limits::HEAD_BYTES as u32)
-            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)))
-            .await
+            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
+        let mut served = pin!(served);
+        // The fault may pass, and a new connection is decided afresh.
+        let mut is_passing = matches!(&self.mode, Mode::Explain(refusal) if refusal.status.is_server_error());
+        poll_fn(|context| {
+            let progress = served.as_mut().poll(context);
+            if progress.is_pending() && is_passing && self.has_spoken_http.get() {
+                is_passing = false;
+                served.as_mut().graceful_shutdown();
+                context.waker().wake_by_ref();
+            }
+            progress
+        })
+        .await
     }
 
     /// An error resets an HTTP/2 stream.

@@ -30,6 +30,14 @@ fn a_server_that_cannot_be_reached_or_trusted_gives_a_502_and_a_record_that_name
 }
 
 #[test]
+fn an_http2_client_of_a_failed_tunnel_is_told_and_then_connects_afresh() {
+    let test_box = allowing(&["host: gone.example.test, port: 443"]);
+    let script = "curl -sS --http2-prior-knowledge -o /dev/null -w '%{http_version} %{http_code} %{num_connects}, ' \
+        'https://gone.example.test/[1-2]'";
+    assert_eq!(Engine::Docker.sh(&test_box, script).ok(), "2 502 1, 2 502 1,");
+}
+
+#[test]
 fn a_blocking_connect_returns_the_real_error_and_udp_fails_at_once() {
     let port = free_port();
     let endpoints =
