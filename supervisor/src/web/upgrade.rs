@@ -6,7 +6,7 @@ use http::request::Parts;
 use http::{Method, Version};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncReadExt, copy_bidirectional_with_sizes, join, split};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
 use crate::Stream;
 use crate::upstream::Route;
@@ -42,7 +42,16 @@ pub fn is_agreed(asked: Option<&HeaderValue>, headers: &HeaderMap) -> bool {
 
 /// `early` is what the client sent before the switch. WebSocket has a closing frame, so a cut shows by itself.
 pub async fn relay(client: impl Stream, early: Bytes, server: Upgraded) {
-    let (reader, writer) = split(client);
-    let mut client = join(AsyncReadExt::chain(&early[..], reader), writer);
-    let _ = copy_bidirectional_with_sizes(&mut client, &mut TokioIo::new(server), BUFFER_BYTES, BUFFER_BYTES).await;
+    let ((from_client, to_client), (from_server, to_server)) = (split(client), split(TokioIo::new(server)));
+    tokio::join!(carry(AsyncReadExt::chain(&early[..], from_client), to_server), carry(from_server, to_client));
+}
+
+/// However one direction ends, the other still delivers what it has, which may be the closing frame.
+async fn carry(mut source: impl AsyncRead + Unpin, mut sink: impl AsyncWrite + Unpin) {
+    let mut buffer = vec![0; BUFFER_BYTES];
+    while let Ok(length @ 1..) = source.read(&mut buffer).await
+        && sink.write_all(&buffer[..length]).await.is_ok()
+        && sink.flush().await.is_ok()
+    {}
+    let _ = sink.shutdown().await;
 }

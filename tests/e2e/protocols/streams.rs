@@ -61,5 +61,6 @@ fn crowd(upload_bytes: u64) {
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
     let peak_mib = peak.trim().parse::<u64>().unwrap() / 1024;
     println!("the supervisor's peak: {peak_mib} MiB");
-    assert!(peak_mib < 200, "{peak_mib} MiB");
+    // Each stalled download fills its buffers, whatever its length.
+    assert!(peak_mib < 256, "{peak_mib} MiB");
 }

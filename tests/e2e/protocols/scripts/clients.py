@@ -166,7 +166,7 @@ def websocket():
         for message in "text", os.urandom(1 << 20):
             peer.send(message)
             assert peer.recv() == message
-    assert peer.close_code == 1000
+    assert peer.close_code == 1000, (peer.close_code, peer.protocol.close_sent, peer.protocol.close_rcvd, peer.recv_exc)
     with raises(InvalidStatus) as caught, connect(f"wss://{PLACE}/other"):
         pass
     assert caught[0].response.status_code == 403
@@ -209,7 +209,9 @@ def crowd(upload_bytes):
         sent.update(part)
         upload.stdin.write(part)
         for reply, digest in downloads:
-            digest.update(reply.read(length // steps))
+            part = reply.read(length // steps)
+            assert len(part) == length // steps, (step, reply.status, reply.reason, len(part))
+            digest.update(part)
     assert json.loads(upload.communicate()[0])["sha256"] == sent.hexdigest()
     assert all(digest.digest() == expected for _, digest in downloads)
 
