@@ -1,14 +1,16 @@
 PREFIX ?= /usr/local
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-SCRIPTS := .ci/run $(wildcard tests/*.sh tests/setup/*.sh)
+PROFILE ?= release
+BINARIES = $(TARGET)/$(patsubst dev,debug,$(PROFILE))
+SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/e2e/*/*.sh)
 
-.PHONY: build test unit e2e lint demo bench install
+.PHONY: build test unit e2e lint demo bench install deb tarball test-packages
 .NOTPARALLEL:
 
 build:
 	tests/setup.sh build
-	$(CARGO) build --release
+	$(CARGO) build --profile $(PROFILE)
 
 test: unit e2e
 
@@ -19,7 +21,7 @@ unit:
 # T=filter picks tests, and CGROUP=v1 or v2 picks one lab. A cgroup v1 machine otherwise runs both.
 CGROUP ?= $(if $(wildcard /sys/fs/cgroup/cgroup.controllers),v2,v1 v2)
 # Cargo builds as the caller, and hands the test binary to the lab, which uses sudo if it must.
-e2e:
+e2e: $(if $(T),$(if $(findstring install,$(T))$(findstring packages,$(T)),test-packages),test-packages)
 	tests/setup.sh test
 	$(CARGO) build
 	for version in $(CGROUP); do \
@@ -27,11 +29,18 @@ e2e:
 			"target.'cfg(unix)'.runner = ['$(abspath $(TARGET))/debug/lab', '--cgroup=$$version', '--']" -- $(T) || exit; \
 	done
 
+# What the tests of packages install. Another filter than `install` or `packages` does not wait for these.
+test-packages:
+	tests/setup.sh test
+	rm -rf $(TARGET)/debug/dist
+	$(MAKE) PROFILE=dev deb tarball install DESTDIR=$(TARGET)/debug/dist/staged PREFIX=/opt/agent-box
+	CARGO=$(CARGO) tests/e2e/install/cargo-install.sh $(TARGET) $(TARGET)/debug/dist/cargo
+
 lint:
 	tests/setup.sh lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
-	shellcheck $(SCRIPTS)
+	shellcheck -x $(SCRIPTS)
 
 demo:
 	tests/setup.sh demo
@@ -47,6 +56,9 @@ bench:
 	$(TARGET)/release/lab -- $(TARGET)/release/bench $(B)
 
 # Root often has no Rust, so `make && sudo make install` installs what the first command built.
-install: $(if $(shell command -v $(CARGO)),build)
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(TARGET)/release/agent-box \
-		$(wildcard $(TARGET)/release/containerd-shim-agent-box-v1)
+BUILD := $(if $(shell command -v $(CARGO)),build)
+install: $(BUILD)
+	packaging/stage.sh $(BINARIES) "$(DESTDIR)$(PREFIX)"
+
+deb tarball: $(BUILD)
+	packaging/pack.sh $@ $(BINARIES) $(BINARIES)/dist $(if $(filter dev,$(PROFILE)),1,9)

@@ -1,7 +1,10 @@
 //! `install`, `uninstall`, `doctor` and the packages. These change engines' settings, so each test has its own lab.
 
+mod containerd;
 mod doctor;
 mod engines;
+mod files;
+mod packages;
 
 use std::time::Duration;
 
