@@ -3,9 +3,9 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PROFILE ?= release
 BINARIES = $(TARGET)/$(patsubst dev,debug,$(PROFILE))
-SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/e2e/*/*.sh)
+SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/vm/*.sh tests/e2e/*/*.sh)
 
-.PHONY: build test unit e2e lint demo bench install deb tarball test-packages
+.PHONY: build test test-vm unit e2e lint demo bench install deb tarball test-packages
 .NOTPARALLEL:
 
 build:
@@ -35,6 +35,13 @@ test-packages:
 	rm -rf $(TARGET)/debug/dist
 	$(MAKE) PROFILE=dev deb tarball install DESTDIR=$(TARGET)/debug/dist/staged PREFIX=/opt/agent-box
 	CARGO=$(CARGO) tests/e2e/install/cargo-install.sh $(TARGET) $(TARGET)/debug/dist/cargo
+
+# systemd, AppArmor and SELinux on Debian 12's own kernel, under QEMU.
+test-vm:
+	tests/setup.sh build
+	$(CARGO) build
+	$(CARGO) build -p agent-box-lab
+	tests/vm.sh
 
 lint:
 	tests/setup.sh lint

@@ -69,7 +69,9 @@ fn measure(leg: Leg, flags: &str) -> Result<Value> {
             let test_box = bench_box();
             let figures = load((&test_box).into(), &[], ORIGIN, flags)?;
             let requests = figures["requests"].as_u64().context("the client did not count its requests")?;
-            let records = test_box.journal().len() as u64;
+            // A line holds all the records of one write.
+            let count = |line: &String| line.matches(r#"{"stringValue":"request"}"#).count() as u64;
+            let records: u64 = test_box.journal().iter().map(count).sum();
             ensure!(records >= requests, "the journal has {records} records for {requests} requests");
             // The lab keeps journals in memory.
             fs::remove_dir_all(format!("/var/lib/agent-box/boxes/{}/runs", test_box.name()))?;
