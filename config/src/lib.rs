@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod amend;
 mod box_config;
 mod decide;
 mod error;

@@ -1,6 +1,7 @@
 //! The end-to-end tests, a module for each topic. They run inside the lab: `make test`, or `make e2e T=filter`.
 
 mod agents;
+mod authoring;
 mod clients;
 mod containerd;
 mod demo;

@@ -1,5 +1,8 @@
 //! Commands that write boxes and secrets.
 
+mod allow;
+pub mod allow_denial;
+mod allow_file;
 mod init;
 mod place;
 mod prompt;
@@ -13,6 +16,8 @@ pub enum Command {
     /// Write a new box from presets
     #[command(after_help = init::presets_help())]
     Init(init::Args),
+    /// Add the narrowest rule for a denial, or for a request, to a box's policy
+    Allow(allow::Args),
     /// Store, list or remove the secrets that boxes name as secret://NAME
     Secret(secret::Args),
 }
@@ -20,6 +25,7 @@ pub enum Command {
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(&args)?,
+        Command::Allow(args) => allow::run(&args)?,
         Command::Secret(args) => secret::run(&args)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use config::{BoxConfig, Policy, printable};
 use keeper::load;
+pub use test::split_url;
 
 const BAD_INPUT: u8 = 2;
 

@@ -61,7 +61,7 @@ pub fn run(Args { file, programs, method, url }: &Args) -> Result<(ExitCode, Str
 }
 
 /// The host, the port and, unless the URL is `tcp://`, the path and query. Errors leave out the URL: it may hold a key.
-fn split_url(url: &str) -> Result<(Host, u16, Option<String>)> {
+pub fn split_url(url: &str) -> Result<(Host, u16, Option<String>)> {
     const FORM: &str = "write the URL as https://HOST[:PORT]/PATH, the same with http://, or tcp://HOST:PORT";
     let uri: Uri = url.parse().map_err(|error| anyhow!("{error}; {FORM}"))?;
     let authority = uri.authority().context(FORM)?;

@@ -32,7 +32,7 @@ pub struct Policy {
     landlock_required: bool,
     run_as_user: Option<RunAs>,
     run_as_group: Option<RunAs>,
-    network: Network,
+    pub(crate) network: Network,
 }
 
 impl Policy {

@@ -1,0 +1,83 @@
+//! From a denial's record to what would allow it.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail, ensure};
+use config::amend::{self, Access, Wish};
+use config::{BoxName, Cause, Target};
+use keeper::Paths;
+use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Verdict};
+
+/// On these, a denied connection was almost surely for HTTP.
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+pub fn is_denial(entry: &Entry) -> bool {
+    matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
+}
+
+pub fn shell_words(words: &[&str]) -> String {
+    // Only a NUL cannot be quoted, and no argument or file name holds one.
+    words.iter().map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed("''"))).collect::<Vec<_>>().join(" ")
+}
+
+pub fn id(entry: &Entry) -> String {
+    format!("{}-{}", entry.run, entry.sequence)
+}
+
+/// The record with this id, or else the box's latest denial.
+pub fn find(paths: &Paths, name: &BoxName, wanted: Option<&str>) -> Result<Entry> {
+    let reader = match wanted.and_then(|id| id.rsplit_once('-')).filter(|(run, _)| !run.contains('/')) {
+        Some((run, _)) => Reader::of_run(&paths.journal(name.as_str(), run)),
+        None => Reader::of_box(&paths.journals().join(name.as_str())),
+    };
+    let mut found: Option<Box<Entry>> = None;
+    for item in reader? {
+        if let Item::Entry(entry) = item?
+            && wanted.map_or(is_denial(&entry), |wanted| wanted == id(&entry))
+            && found.as_ref().is_none_or(|earlier| earlier.time <= entry.time)
+        {
+            found = Some(entry);
+        }
+    }
+    match (found, wanted) {
+        (Some(entry), _) => Ok(*entry),
+        (None, None) => bail!("box {name} has no denial on record: check the name, or give --binary PATH METHOD URL"),
+        (None, Some(_)) => bail!(
+            "box {name} has no such record: take an id from `agent-box logs {name} --denied`, or give \
+             --binary PATH METHOD URL"
+        ),
+    }
+}
+
+pub fn wish(entry: &Entry) -> Result<Wish> {
+    ensure!(is_denial(entry), "record {} is not a denial", id(entry));
+    let cause = entry.cause.as_deref().unwrap_or_default();
+    if !amend::lifts(cause) {
+        let why: Vec<_> = entry.reason.iter().chain(&entry.fix).map(String::as_str).collect();
+        bail!("no added rule can allow this: {}", why.join("; "));
+    }
+    let port = entry.port.context("the record has no port")?;
+    let is_private = cause == Cause::PrivateAddress.as_str();
+    let access = match &entry.method {
+        Some(_) => {
+            let path = whole("path", &entry.path)?;
+            ensure!(
+                !path.contains("<credential "),
+                "the path holds a placeholder, which changes with each run: write a rule with `*` in its place"
+            );
+            Access::Request(whole("method", &entry.method)?.into(), Target::parse(path)?.into_owned())
+        }
+        // An address is refused without a request only when the policy has already granted a tunnel.
+        None if WEB_PORTS.contains(&port) && !is_private => Access::Reading,
+        None => Access::Tunnel,
+    };
+    let (program, host) = (whole("program", &entry.program)?, whole("host", &entry.host)?.parse()?);
+    ensure!(program.starts_with('/'), "the record names no program's path: give --binary PATH METHOD URL");
+    Ok(Wish { program: program.into(), host, port, access, is_private })
+}
+
+/// A value that the journal cut is at most one character short of its limit.
+fn whole<'a>(what: &str, value: &'a Option<String>) -> Result<&'a str> {
+    let value = value.as_deref().filter(|value| value.len() + char::MAX.len_utf8() <= MAX_VALUE_BYTES);
+    value.with_context(|| format!("the record lacks the whole {what}: give --binary PATH METHOD URL"))
+}

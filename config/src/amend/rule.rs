@@ -1,0 +1,122 @@
+//! The narrowest rule for a wish.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{Access, Refusal, Wish};
+use crate::{
+    Digest, Host, Policy, Target, glob,
+    host::is_name_char,
+    policy::endpoint::{Endpoint, Hosts},
+    printable,
+    text::clip,
+};
+
+const MAX_KEY_CHARS: usize = 100;
+
+pub struct Draft {
+    pub key: String,
+    pub rule: Value,
+    pub notes: Vec<String>,
+}
+
+/// The rule that fulfils the wish. `None` if the policy lets it through only to audit it, or only at public addresses.
+pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
+    let digests = [pins(policy, wish).first().copied()];
+    let grant = policy.connect_with_digests(std::slice::from_ref(&wish.program), &digests, &wish.host, wish.port)?;
+    if let Host::Ip(address) = wish.host {
+        grant.check_address(address)?;
+    }
+    let rule = match &wish.access {
+        Access::Request(method, target) => {
+            let allowed = grant.request(method, target)?;
+            allowed.audited().is_none().then(|| allowed.rule().to_owned())
+        }
+        Access::Tunnel if grant.inspects() => {
+            let rule = printable(grant.rule());
+            return Err(Refusal::Unwritable(format!("rule {rule} judges each request here; name a method and a URL")));
+        }
+        Access::Reading | Access::Tunnel => Some(grant.rule().to_owned()),
+    };
+    let names_exactly =
+        |endpoint: &Endpoint| matches!(endpoint.hosts, Hosts::Exact(_)) && admits(policy, endpoint, wish);
+    Ok(rule.filter(|_| !wish.is_private || neighbours(policy, wish).any(names_exactly)))
+}
+
+pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
+    let Wish { program, host, port, .. } = wish;
+    let mut endpoint = json!({ "host": host.to_string(), "port": port });
+    let mut notes = Vec::new();
+    let own: Vec<_> = neighbours(policy, wish).filter(|endpoint| admits(policy, endpoint, wish)).collect();
+    // A program that has a tunnel lacks only the exact name, and request rules would take the tunnel from it.
+    let has_tunnel = !own.is_empty() && own.iter().all(|endpoint| endpoint.rest.is_none());
+    match if has_tunnel { &Access::Tunnel } else { &wish.access } {
+        Access::Tunnel => notes.push("This is a tunnel: what the program sends through it is not judged.".into()),
+        Access::Reading => {
+            endpoint["access"] = "read-only".into();
+            notes.push(
+                "The connection was denied before any request, so this rule is read-only: GET, HEAD and OPTIONS on \
+                 any path. Any other request will be denied with a record of its own, which you can allow in turn."
+                    .into(),
+            );
+        }
+        Access::Request(method, target) => {
+            endpoint["rules"] = json!([{ "allow": matcher(method, target)? }]);
+            notes.push("The rule allows this method and path with any query.".into());
+            if target.resplit_path().is_some() {
+                endpoint["allow_encoded_slash"] = true.into();
+            }
+            // Without a `path`, this endpoint would tie with one that audits, and have every request enforced.
+            if let Some(audit) = neighbours(policy, wish).find(|e| e.rest.as_ref().is_some_and(|rest| rest.audits)) {
+                endpoint["path"] = glob::escape(target.path()).into();
+                let rule = printable(&audit.rule);
+                notes.push(format!("Rule {rule} only audits. On this one path, the program's rules are now enforced."));
+            }
+        }
+    }
+    let inspects = endpoint.get("rules").or(endpoint.get("access")).is_some();
+    if let Some(tunnel) = neighbours(policy, wish).find(|endpoint| inspects && endpoint.rest.is_none()) {
+        let (rule, program) = (printable(&tunnel.rule), printable(&clip(program)));
+        notes
+            .push(format!("Rule {rule} no longer gives a tunnel here to {program} or to the programs that it starts."));
+    }
+    let (path, pins) = (glob::escape(program), pins(policy, wish));
+    let binaries = match pins.is_empty() {
+        true => json!([{ "path": path }]),
+        false => pins.iter().map(|pin| json!({ "path": path, "sha256": hex::encode(pin) })).collect(),
+    };
+    let rule = json!({ "endpoints": [endpoint], "binaries": binaries });
+    Ok(Draft { key: free_key(policy, wish), rule, notes })
+}
+
+fn matcher(method: &str, target: &Target) -> Result<Value, Refusal> {
+    if method == "*" || method.eq_ignore_ascii_case("CONNECT") {
+        return Err(Refusal::Unwritable(format!("no rule allows just the method `{method}`; name one such as GET")));
+    }
+    Ok(json!({ "method": method.to_ascii_uppercase(), "path": glob::escape(target.path()) }))
+}
+
+/// The endpoints for the wish's host and port, of whichever programs.
+fn neighbours<'a>(policy: &'a Policy, wish: &'a Wish) -> impl Iterator<Item = &'a Endpoint> {
+    policy.network.endpoints_of(&wish.host).map(AsRef::as_ref).filter(|endpoint| endpoint.ports.contains(&wish.port))
+}
+
+fn admits(policy: &Policy, endpoint: &Endpoint, wish: &Wish) -> bool {
+    policy.network.rules[endpoint.rule_index].binaries.iter().any(|binary| binary.names(&wish.program))
+}
+
+/// The digests to which the host's rules pin the program, if they all do. The new rule keeps them.
+fn pins(policy: &Policy, wish: &Wish) -> BTreeSet<Digest> {
+    let binaries = neighbours(policy, wish).flat_map(|endpoint| &policy.network.rules[endpoint.rule_index].binaries);
+    let pins = binaries.filter(|binary| binary.names(&wish.program)).map(|binary| binary.pin);
+    pins.collect::<Option<_>>().unwrap_or_default()
+}
+
+/// `HOST-PROGRAM`, with a number if the policy has that key.
+fn free_key(policy: &Policy, wish: &Wish) -> String {
+    let name = format!("{}-{}", wish.host, wish.program.rsplit('/').next().unwrap_or_default());
+    let base: String = name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_KEY_CHARS).collect();
+    let mut keys = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
+    keys.find(|key| policy.network.rule(key).is_none()).unwrap_or_default()
+}
