@@ -1,6 +1,6 @@
 """`clients.py CASE PORT [ARGUMENT]` runs one case in a box, against `servers.py`."""
 
-import contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys
+import asyncio, contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys
 
 HOST, PORT = "origin.example.test", int(sys.argv[2])
 PLACE = f"{HOST}:{PORT}"
@@ -155,20 +155,25 @@ def lookups():
 
 
 def websocket():
+    asyncio.run(chat_over_websocket())
+
+
+async def chat_over_websocket():
+    from websockets.asyncio.client import connect
     from websockets.exceptions import InvalidStatus
-    from websockets.sync.client import connect
 
     context = ssl.create_default_context()
     context.set_alpn_protocols(["h2", "http/1.1"])
-    with connect(f"wss://{PLACE}/chat", ssl=context, additional_headers={"Authorization": BEARER}, max_size=None) as peer:
-        headers = json.loads(peer.recv())
+    options = dict(ssl=context, additional_headers={"Authorization": BEARER}, max_size=None, open_timeout=None)
+    async with connect(f"wss://{PLACE}/chat", close_timeout=None, **options) as peer:
+        headers = json.loads(await peer.recv())
         assert "sec-websocket-extensions" not in headers
         for message in "text", os.urandom(1 << 20):
-            peer.send(message)
-            assert peer.recv() == message
-    assert peer.close_code == 1000, (peer.close_code, peer.protocol.close_sent, peer.protocol.close_rcvd, peer.recv_exc)
-    with raises(InvalidStatus) as caught, connect(f"wss://{PLACE}/other"):
-        pass
+            await peer.send(message)
+            assert await peer.recv() == message
+    assert peer.close_code == 1000, peer.close_code
+    with raises(InvalidStatus) as caught:
+        await connect(f"wss://{PLACE}/other", **options)
     assert caught[0].response.status_code == 403
     print(headers["authorization"])
 
