@@ -91,6 +91,8 @@ fn describe(entry: &Entry) -> String {
     let (word, what) = match entry.action {
         Action::RunStart => ("started", format!("run {} with policy {}", entry.run, text(&entry.policy))),
         Action::RunEnd => ("ended", format!("run {}", entry.run)),
+        Action::Reload => ("loaded", format!("policy {}", text(&entry.policy))),
+        Action::ReloadRefused => ("refused", format!("a change; policy {} stays", text(&entry.policy))),
         Action::Connect => (verdict, format!("connect {place}")),
         Action::Ingress => (verdict, format!("ingress to port {port} from {host}")),
         Action::Request => {

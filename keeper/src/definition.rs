@@ -1,11 +1,15 @@
 //! A box as its operator wrote it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use config::{BoxConfig, BoxName, DENY_ALL, Policy, SecretSource};
 
+use crate::files::is_being_written;
+use crate::reload::Polled;
 use crate::{Paths, load};
 
 pub struct Definition {
@@ -17,6 +21,8 @@ pub struct Definition {
     pub secret_files: Vec<(Purpose, PathBuf)>,
     /// Every other file that the box depends on.
     pub files: Vec<PathBuf>,
+    /// `policy.yaml` and `box.toml`, as they were before they were read.
+    pub(crate) polled: [Polled; 2],
 }
 
 /// What a secret is for. It displays as its place in `box.toml`.
@@ -43,6 +49,8 @@ impl Definition {
     pub fn load(paths: &Paths, name: BoxName) -> Result<Self> {
         let folder = paths.boxes().join(name.as_str());
         let (policy_file, config_file) = (folder.join("policy.yaml"), folder.join("box.toml"));
+        wait_for_writers(&policy_file)?;
+        let polled = [&policy_file, &config_file].map(|file| Polled::new(file.clone()));
         // A dangling link counts as present, so that it is reported and not taken for an absent file.
         let present = |file: &PathBuf| file.symlink_metadata().is_ok();
         let (policy_text, policy) = if present(&policy_file) {
@@ -69,11 +77,26 @@ impl Definition {
         let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
         let files =
             [policy_file, config_file].into_iter().chain(upstream.ca_files.clone()).chain(certificates).collect();
-        if let Some((fault, fix)) = conflict(&config, &policy) {
-            bail!("in box {name}, {fault}: {fix}");
-        }
-        Ok(Self { name, config, policy, policy_text, secret_files, files })
+        let definition = Self { name, config, policy, policy_text, secret_files, files, polled };
+        definition.check(&definition.policy)?;
+        Ok(definition)
     }
+
+    /// Refuses a policy that does not go with the box's `box.toml`.
+    pub(crate) fn check(&self, policy: &Policy) -> Result<()> {
+        conflict(&self.config, policy).map_or(Ok(()), |(fault, fix)| bail!("in box {}, {fault}: {fix}", self.name))
+    }
+}
+
+/// Gives a save that is under way a second to finish.
+fn wait_for_writers(path: &Path) -> Result<()> {
+    for _ in 0..100 {
+        if !is_being_written(path) {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(10));
+    }
+    bail!("{} is open for writing, so it may be incomplete: close it first", path.display())
 }
 
 /// Finds what shows without a running program. The supervisor denies the rest when one connects.

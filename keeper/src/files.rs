@@ -20,8 +20,17 @@ pub fn load<T>(path: &Path, parse: fn(&str) -> Result<T, config::Error>) -> Resu
 }
 
 /// Never waits for a writer to open a FIFO.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)
+}
+
+/// Half a policy is often valid YAML, and may lack its deny rules.
+pub(crate) fn is_being_written(path: &Path) -> bool {
+    open(path).is_ok_and(|file| netfence::sys::has_writer(file.as_fd()))
+}
+
 pub(crate) fn read_up_to(path: &Path, limit: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
+    let file = open(path)?;
     rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
     file.take(limit as u64).read_to_end(bytes).map(drop)
 }

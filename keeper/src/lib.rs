@@ -3,11 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod definition;
+mod farewell;
 mod files;
 mod paths;
+mod reload;
 mod run;
 mod secrets;
 pub mod trust;
+mod versions;
 
 pub use definition::Definition;
 pub use files::{load, open_in_root};

@@ -60,6 +60,10 @@ impl Paths {
         self.journals().join(box_name).join("runs").join(run)
     }
 
+    pub fn policy_version(&self, box_name: &str, hash: &str) -> PathBuf {
+        self.journals().join(box_name).join("policies").join(format!("{hash}.yaml"))
+    }
+
     /// Exists once `install` has seen a Podman that keeps an image's annotations out of the container's.
     pub fn podman_marker(&self) -> PathBuf {
         self.config.join("podman-annotations-trusted")

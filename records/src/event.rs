@@ -53,6 +53,15 @@ pub struct Request<'a> {
     pub path: &'a str,
 }
 
+/// A change of the policy in a running box, or a change to its files that is not taken up.
+#[derive(Clone, Copy, Debug)]
+pub struct Reload<'a> {
+    /// The hash of the policy in force afterwards.
+    pub policy: &'a str,
+    pub is_refused: bool,
+    pub note: Option<&'a str>,
+}
+
 /// Why something was not plainly allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct Reason<'a> {
@@ -94,6 +103,8 @@ pub enum Action {
     Ingress,
     RunStart,
     RunEnd,
+    Reload,
+    ReloadRefused,
 }
 
 impl Action {
@@ -104,6 +115,8 @@ impl Action {
             Self::Ingress => "ingress",
             Self::RunStart => "run_start",
             Self::RunEnd => "run_end",
+            Self::Reload => "reload",
+            Self::ReloadRefused => "reload_refused",
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::event::{Connection, Decision, RunInfo, Visitor};
+use crate::event::{Connection, Decision, Reload, RunInfo, Visitor};
 use crate::otlp::Json;
 use crate::render::{Control, Renderer, Subject};
 use crate::tail::last_entry;
@@ -40,6 +40,10 @@ impl Journal {
 
     pub fn run_ended(&mut self, failure: Option<&str>) -> io::Result<()> {
         self.control(&Control::Ended { failure })
+    }
+
+    pub fn reload(&mut self, reload: &Reload) -> io::Result<()> {
+        self.control(&Control::Reload(*reload))
     }
 
     /// Renders what the decisions on a connection have in common.

@@ -14,7 +14,7 @@ mod render;
 mod tail;
 
 pub use entry::Entry;
-pub use event::{Action, Connection, Decision, Reason, Request, RunInfo, Verdict, Visitor};
+pub use event::{Action, Connection, Decision, Reason, Reload, Request, RunInfo, Verdict, Visitor};
 pub use journal::Journal;
 pub use otlp::MAX_VALUE_BYTES;
 pub use reader::{Damage, DamageKind, Item, Reader};

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::SystemTime;
 
 use crate::attribute;
-use crate::event::{Action, Connection, Decision, Request, RunInfo, Verdict, Visitor};
+use crate::event::{Action, Connection, Decision, Reload, Request, RunInfo, Verdict, Visitor};
 use crate::otlp::Json;
 
 const PRODUCT: &str = "agent-box";
@@ -28,6 +28,7 @@ pub struct Subject {
 pub enum Control<'a> {
     Started { policy: &'a str },
     Ended { failure: Option<&'a str> },
+    Reload(Reload<'a>),
 }
 
 /// Holds what is the same for every record of a run, and numbers the records.
@@ -164,12 +165,15 @@ impl Renderer {
     }
 
     pub fn control(&mut self, json: &mut Json, control: &Control) {
-        let (action, activity, policy, failure) = match *control {
-            Control::Started { policy } => (Action::RunStart, 3, Some(policy), None),
-            Control::Ended { failure } => (Action::RunEnd, 4, None, failure),
+        let (action, activity, policy, message, has_failed) = match *control {
+            Control::Started { policy } => (Action::RunStart, 3, Some(policy), None, false),
+            Control::Ended { failure } => (Action::RunEnd, 4, None, failure, failure.is_some()),
+            Control::Reload(Reload { policy, is_refused, note }) => {
+                (if is_refused { Action::ReloadRefused } else { Action::Reload }, 8, Some(policy), note, is_refused)
+            }
         };
-        self.open_record(json, APPLICATION_LIFECYCLE, activity, failure.is_some());
-        json.number("status_id", if failure.is_some() { 2u8 } else { 1 });
+        self.open_record(json, APPLICATION_LIFECYCLE, activity, has_failed);
+        json.number("status_id", if has_failed { 2u8 } else { 1 });
         json.object("app", |app| {
             app.text("uid", &self.run.container);
             app.optional_text("name", self.run.image.as_deref());
@@ -177,11 +181,11 @@ impl Renderer {
         if let Some(policy) = policy {
             json.object("policy", |json| json.text("uid", policy));
         }
-        json.optional_text("message", failure);
+        json.optional_text("message", message);
 
         self.open_attributes(json, action);
         json.optional_text(attribute::POLICY, policy);
-        json.optional_text(attribute::REASON, failure);
+        json.optional_text(attribute::REASON, message);
         close_record(json);
     }
 

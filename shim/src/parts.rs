@@ -17,6 +17,7 @@ use netfence::namespace::Fence;
 use netfence::sys;
 use nix::sched::{CloneFlags, setns};
 use records::RunInfo;
+use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 use supervisor::Authority;
@@ -24,7 +25,7 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::cgroup::Cgroup;
 use crate::process::{Process, pidfd};
-use crate::spec::Network;
+use crate::spec::{Network, WritableMounts};
 use crate::state::Pids;
 
 /// No distribution gives this number to a user.
@@ -33,7 +34,7 @@ const SUPERVISOR: Identity = Identity { uid: 65533, gid: 65533 };
 /// The supervisor can tell a client that has left from one that has half-closed only once its socket is forgotten.
 const FORGET_CLOSED: (&str, &str) = ("net.ipv4.tcp_fin_timeout", "1");
 
-/// From the runtime, once the workload's process exists. Descriptors: a pidfd of it, then its root directory.
+/// From the runtime, once the workload's process exists. Descriptors: a pidfd of it, its root directory and its stderr.
 #[derive(Serialize, Deserialize)]
 struct Attach;
 
@@ -61,6 +62,7 @@ pub struct Plan<'a> {
     pub workload: Identity,
     pub unix_guard: Option<UnixGuard>,
     pub gate: OwnedFd,
+    pub writable: &'a WritableMounts,
 }
 
 /// The parts, until they have a workload. Dropping this ends them.
@@ -80,9 +82,10 @@ impl Parts {
     pub fn attach(mut self, workload: Process) -> Result<(Pids, String)> {
         let pidfd = workload.open().context("the container's process has ended")?;
         let root = OwnedFd::from(File::open(format!("/proc/{}/root", workload.pid))?);
+        let stderr = pidfd_getfd(&pidfd, 2, PidfdGetfdFlags::empty()).context("cannot reach the container's stderr")?;
         for channel in &mut self.channels {
             // A part that is gone has left its reason to be read below.
-            let _ = channel.send(&Attach, vec![pidfd.try_clone()?, root.try_clone()?]);
+            let _ = channel.send(&Attach, vec![pidfd.try_clone()?, root.try_clone()?, stderr.try_clone()?]);
         }
         match self.channels.each_mut().map(report) {
             [
@@ -120,7 +123,7 @@ fn spawn(
     Ok(pid.as_raw_nonzero().get())
 }
 
-fn attached(runtime: &mut ToRuntime) -> Result<[OwnedFd; 2]> {
+fn attached(runtime: &mut ToRuntime) -> Result<[OwnedFd; 3]> {
     runtime.receive()?.1.try_into().ok().context("the workload's descriptors did not arrive")
 }
 
@@ -137,6 +140,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         workload,
         unix_guard,
         gate,
+        writable,
     } = plan;
     let Network { resolv_conf, hosts, mut sysctls, own_namespace, own_users } = network;
     sysctls.insert(0, (FORGET_CLOSED.0.into(), FORGET_CLOSED.1.into()));
@@ -154,7 +158,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         confine::detach(c"box-netfence", &keep)?;
         let filter = compiler.own(Profile::Netfence)?;
         let early = (!own_users).then(|| Fence::enter_new(None, &sysctls)).transpose()?;
-        let [pidfd, _] = attached(runtime)?;
+        let [pidfd, _, _] = attached(runtime)?;
         let fence = early.map_or_else(|| Fence::enter_new(Some(pidfd.as_fd()), &sysctls), Ok)?;
         let setup =
             broker::Setup { fence, gate, supervisor: netfence_to_supervisor, workload: pidfd, keeper, unix_guard };
@@ -171,7 +175,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
         confine::empty_root().context("cannot give the supervisor an empty root")?;
-        let [pidfd, _] = attached(runtime)?;
+        let [pidfd, _, _] = attached(runtime)?;
         // The workload's process is still in the engine's namespace: it leaves only at `start`.
         if own_namespace {
             setns(&pidfd, CloneFlags::CLONE_NEWNET).context("cannot enter the engine's network namespace")?;
@@ -200,11 +204,12 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         })?)
     })?;
 
-    let mut keeper = Keeper::new(definition, run, extra_roots, keeper_to_supervisor)?;
-    let [workload, root] = attached(runtime)?;
-    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)? };
-    keeper.begin(paths, root)?;
-    confine::drop_to(None, CapabilitySet::DAC_READ_SEARCH | CapabilitySet::KILL)?;
+    let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
+    let [workload, root, stderr] = attached(runtime)?;
+    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr };
+    keeper.begin(&root)?;
+    // The lease tells whether a policy file, whoever owns it, is still being written.
+    confine::drop_to(None, CapabilitySet::DAC_READ_SEARCH | CapabilitySet::KILL | CapabilitySet::LEASE)?;
     runtime.send(&Report::Keeper { netfence, supervisor }, vec![])?;
-    keeper.watch(watched)
+    keeper.watch(watched, root, |path| writable.refuse(path))
 }

@@ -13,6 +13,7 @@ use tokio::task::{spawn_local, yield_now};
 use wire::{CallId, Channel, FromNetfence, ToNetfence};
 
 use crate::connection::{self, Accepted};
+use crate::pins::Caller;
 use crate::{Supervisor, dns, readiness};
 
 /// How many messages are read before open connections get their turn.
@@ -24,15 +25,24 @@ pub struct Netfence {
     outbox: RefCell<Vec<ToNetfence>>,
     has_mail: Notify,
     accepted: RefCell<HashMap<CallId, Accepted>>,
-    awaiting_sockets: RefCell<VecDeque<oneshot::Sender<Vec<OwnedFd>>>>,
+    /// Those who wait for descriptors, which come in the order asked for.
+    waiting: RefCell<VecDeque<oneshot::Sender<Vec<OwnedFd>>>>,
 }
 
 impl Netfence {
     /// See [`FromNetfence::Sockets`].
     pub async fn sockets(&self) -> Vec<OwnedFd> {
+        self.descriptors(ToNetfence::Sockets).await
+    }
+
+    pub async fn executable(&self, call: CallId, index: usize) -> Option<OwnedFd> {
+        self.descriptors(ToNetfence::Executable { call, index }).await.pop()
+    }
+
+    async fn descriptors(&self, request: ToNetfence) -> Vec<OwnedFd> {
         let (sender, receiver) = oneshot::channel();
-        self.awaiting_sockets.borrow_mut().push_back(sender);
-        self.post(ToNetfence::Sockets);
+        self.waiting.borrow_mut().push_back(sender);
+        self.post(request);
         receiver.await.unwrap_or_default()
     }
 
@@ -71,7 +81,17 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
             match socket.try_io(Interest::READABLE, || netfence.try_receive()) {
                 Ok((FromNetfence::Resolver, sockets)) => dns::start(&supervisor, sockets)?,
                 Ok((FromNetfence::Connect { call, caller, destination, blocking }, _)) => {
-                    verdicts.push((call, blocking, connection::decide(&supervisor, &caller, destination)));
+                    let mut caller = Caller::unhashed(caller);
+                    if !caller.is_pinned(&supervisor) {
+                        verdicts.push((call, blocking, connection::decide(&supervisor, caller, destination)));
+                        continue;
+                    }
+                    let supervisor = supervisor.clone();
+                    spawn_local(async move {
+                        caller.hash(&supervisor, call).await;
+                        let verdict = connection::decide(&supervisor, caller, destination).settle();
+                        answer_later(supervisor, call, blocking, verdict).await;
+                    });
                 }
                 Ok((FromNetfence::Connected { call }, mut sockets)) => {
                     if let Some(connection) = accepted.borrow_mut().remove(&call) {
@@ -79,9 +99,9 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
                     }
                 }
                 Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.borrow_mut().remove(&call)),
-                Ok((FromNetfence::Sockets, sockets)) => {
-                    if let Some(waiter) = supervisor.netfence.awaiting_sockets.borrow_mut().pop_front() {
-                        let _ = waiter.send(sockets);
+                Ok((FromNetfence::Sockets | FromNetfence::Executable, descriptors)) => {
+                    if let Some(waiter) = supervisor.netfence.waiting.borrow_mut().pop_front() {
+                        let _ = waiter.send(descriptors);
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -96,11 +116,7 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
         for (call, blocking, verdict) in verdicts.drain(..) {
             match verdict.settle() {
                 Ok(connection) if blocking && connection.is_tunnel() => {
-                    let supervisor = supervisor.clone();
-                    spawn_local(async move {
-                        let verdict = connection.dialled().await;
-                        supervisor.netfence.post(supervisor.netfence.answer(call, verdict));
-                    });
+                    spawn_local(answer_later(supervisor.clone(), call, blocking, Ok(connection)));
                 }
                 verdict => {
                     netfence.post(&supervisor.netfence.answer(call, verdict), Vec::new()).or_else(unless_closed)?
@@ -119,6 +135,15 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
             yield_now().await;
         }
     }
+}
+
+/// A blocking `connect()` to a tunnel waits for the server.
+async fn answer_later(supervisor: Rc<Supervisor>, call: CallId, blocking: bool, verdict: Result<Accepted, Errno>) {
+    let verdict = match verdict {
+        Ok(connection) if blocking => connection.dialled().await,
+        verdict => verdict,
+    };
+    supervisor.netfence.post(supervisor.netfence.answer(call, verdict));
 }
 
 /// A netfence that has left may still have messages in the channel, so only their end ends the run.

@@ -5,18 +5,20 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use config::{Grant, Host};
+use config::{Grant, Host, Policy};
 use http::uri::Authority;
 use records::{Decision, Subject, Verdict};
 use rustix::io::Errno;
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
-use wire::Caller;
 
 use crate::gauge::Held;
 use crate::names::OVERFLOW;
+use crate::pins::Caller;
 use crate::recorder::{Permit, Staged, StagedPermit};
 use crate::refusal::Refusal;
+use crate::relay::reset_on_close;
+use crate::standing::Standing;
 use crate::upstream::Dialled;
 use crate::{Supervisor, limits, tunnel, web};
 
@@ -29,19 +31,28 @@ pub struct Connection {
     /// The name that was looked up, or else the address.
     pub host: Host,
     pub port: u16,
-    pub subject: Subject,
+    pub caller: Caller,
+    pub standing: Standing,
     slot: Option<Held>,
+    /// Its key among the open connections.
+    key: u64,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.supervisor.policy.forget(self.key);
+    }
 }
 
 /// A decision whose record may not be written yet.
 pub struct Pending<'a> {
-    connection: Connection,
+    connection: Rc<Connection>,
     decision: Result<(Grant, StagedPermit<'a>), (Refusal, Staged<'a>)>,
 }
 
 /// A connection that the netfence is to hand over.
 pub struct Accepted {
-    pub connection: Connection,
+    pub connection: Rc<Connection>,
     plan: Plan,
 }
 
@@ -50,30 +61,35 @@ enum Plan {
     /// The `connect()` has waited for the server.
     Dialled(Grant, Box<Result<Dialled, Refusal>>),
     /// Each request gets a permit of its own.
-    Inspect(Grant),
+    Inspect,
     /// The refusal is already recorded.
     Explain(Refusal),
 }
 
-pub fn decide<'a>(supervisor: &'a Rc<Supervisor>, caller: &Caller, destination: SocketAddr) -> Pending<'a> {
-    let Supervisor { policy, recorder, .. } = &**supervisor;
+impl Supervisor {
+    pub fn subject(&self, caller: &Caller, host: &Host, port: u16, policy: &Policy) -> Subject {
+        let program = caller.programs.first().map_or("", String::as_str);
+        let (host, policy) = (&host.to_string(), policy.hash());
+        self.recorder.subject(records::Connection { pid: caller.pid, program, host, port, policy })
+    }
+
+    pub fn grant(&self, caller: &Caller, host: &Host, port: u16, policy: &Policy) -> Result<Grant, Refusal> {
+        let grant = policy.connect_with_digests(&caller.programs, &caller.digests, host, port)?;
+        self.config.conflict(&grant, host, port).map_or(Ok(grant), |it| Err(Refusal::secret_unusable(it)))
+    }
+}
+
+pub fn decide(supervisor: &Rc<Supervisor>, caller: Caller, destination: SocketAddr) -> Pending<'_> {
+    let (policy, recorder) = (supervisor.policy.get(), &supervisor.recorder);
     let (host, port) = (supervisor.names.host_at(destination.ip()), destination.port());
-    let subject = recorder.subject(records::Connection {
-        pid: caller.pid,
-        program: caller.programs.first().map_or("", String::as_str),
-        host: &host.to_string(),
-        port,
-        policy: policy.hash(),
-    });
+    let subject = supervisor.subject(&caller, &host, port, &policy);
     let slot = supervisor.connections.hold_within(limits::CONNECTIONS);
     let grant = if slot.is_none() {
         Err(Refusal::too_many_connections())
     } else if host == Host::Ip(OVERFLOW.into()) {
         Err(Refusal::no_stand_in())
     } else {
-        policy.connect(&caller.programs, &host, port).map_err(Refusal::from).and_then(|grant| {
-            supervisor.config.conflict(&grant, &host, port).map_or(Ok(grant), |it| Err(Refusal::secret_unusable(it)))
-        })
+        supervisor.grant(&caller, &host, port, &policy)
     };
     let decision = match grant {
         Ok(grant) => {
@@ -87,7 +103,12 @@ pub fn decide<'a>(supervisor: &'a Rc<Supervisor>, caller: &Caller, destination: 
             Err((refusal, staged))
         }
     };
-    Pending { connection: Connection { supervisor: supervisor.clone(), host, port, subject, slot }, decision }
+    let standing = Standing::new(subject, decision.as_ref().ok().map(|(grant, _)| grant.clone()));
+    let connection = Rc::new_cyclic(|own| {
+        let key = supervisor.policy.watch(own.clone());
+        Connection { supervisor: supervisor.clone(), host, port, caller, standing, slot, key }
+    });
+    Pending { connection, decision }
 }
 
 impl Pending<'_> {
@@ -96,7 +117,7 @@ impl Pending<'_> {
         let connection = self.connection;
         let plan = match self.decision {
             Ok((grant, staged)) => match (staged.write_now(), connection.needs_inspection(&grant)) {
-                (Ok(_), true) => Plan::Inspect(grant),
+                (Ok(_), true) => Plan::Inspect,
                 (Ok(permit), false) => Plan::Tunnel(grant, permit),
                 (Err(refusal), inspected) if inspected || connection.is_on_web_port() => Plan::Explain(refusal),
                 (Err(_), _) => return Err(Errno::ACCESS),
@@ -105,6 +126,7 @@ impl Pending<'_> {
             Err((refusal, _)) if connection.is_on_web_port() => Plan::Explain(refusal),
             Err(_) => return Err(Errno::ACCESS),
         };
+        connection.standing.is_inspected.set(matches!(plan, Plan::Inspect));
         Ok(Accepted { connection, plan })
     }
 }
@@ -135,16 +157,20 @@ impl Accepted {
             Err(_) if matches!(plan, Plan::Explain(_)) => return,
             Err(error) => return drop(connection.refuse(None, &Refusal::not_taken_over(&error))),
         };
-        let sending = connection.supervisor.sending.hold();
-        match plan {
+        if connection.standing.is_revoked() {
+            return reset_on_close(&client);
+        }
+        let (sending, own) = (connection.supervisor.sending.hold(), connection.clone());
+        let task = match plan {
             Plan::Tunnel(grant, permit) => spawn_local(async move {
                 let dialled = tunnel::dial(&connection, &grant, permit).await;
                 tunnel::serve(connection, grant, dialled, client, sending).await;
             }),
             Plan::Dialled(grant, dialled) => spawn_local(tunnel::serve(connection, grant, *dialled, client, sending)),
-            Plan::Inspect(grant) => spawn_local(web::inspect(connection, grant, client, sending)),
+            Plan::Inspect => spawn_local(web::inspect(connection, client, sending)),
             Plan::Explain(refusal) => spawn_local(web::explain(connection, refusal, client, Vec::new())),
         };
+        own.standing.task.get_or_init(|| task.abort_handle());
     }
 }
 
@@ -184,10 +210,10 @@ impl Connection {
     }
 
     pub fn refuse(&self, request: Option<records::Request>, refusal: &Refusal) -> Staged<'_> {
-        self.supervisor.recorder.refuse(&self.subject, request, refusal)
+        self.supervisor.recorder.refuse(&self.standing.subject.borrow(), request, refusal)
     }
 
-    fn needs_inspection(&self, grant: &Grant) -> bool {
+    pub fn needs_inspection(&self, grant: &Grant) -> bool {
         let Supervisor { config, dialler, .. } = &*self.supervisor;
         // Most proxies refuse a tunnel to this port, and take each request instead.
         let goes_by_requests = self.port == HTTP_PORT && !grant.is_raw_tcp() && dialler.proxy_for(&self.host).is_some();

@@ -68,7 +68,7 @@ async fn accept(supervisor: Rc<Supervisor>, listener: TcpListener, port: u16, op
 
 async fn serve(supervisor: &Supervisor, mut visitor: TcpStream, peer: SocketAddr, port: u16) {
     let recorder = &supervisor.recorder;
-    let subject = recorder.visitor(peer, port, supervisor.policy.hash());
+    let subject = recorder.visitor(peer, port, supervisor.policy.get().hash());
     let decision = Decision { verdict: Verdict::Allowed, request: None, rule: None, credential: None, reason: None };
     let Ok(permit) = recorder.allow(&subject, decision).written().await else { return reset_on_close(&visitor) };
     let mut server = match connect(&permit, supervisor.netfence.sockets().await, port).await {

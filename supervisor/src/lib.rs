@@ -8,6 +8,7 @@
 //!    `authority`, judges each request, and has `credentials` swap placeholders.
 //! 4. `upstream` resolves, checks, connects and pools.
 //!
+//! A `reload` judges the `standing` of every open connection again.
 //! At any step, a `refusal` tells the workload and the journal why the request goes no further. `ingress` is the way in.
 #![forbid(unsafe_code)]
 
@@ -22,9 +23,13 @@ mod lifecycle;
 mod limits;
 mod names;
 mod opening;
+mod pins;
 mod recorder;
 mod refusal;
 mod relay;
+mod reload;
+mod standing;
+mod tally;
 mod tunnel;
 mod upstream;
 mod web;
@@ -48,7 +53,8 @@ const HTTP2: &[u8] = b"h2";
 struct Supervisor {
     box_name: String,
     config: config::BoxConfig,
-    policy: config::Policy,
+    policy: reload::InForce,
+    digests: pins::Digests,
     netfence: calls::Netfence,
     names: names::Names,
     recorder: recorder::Recorder,

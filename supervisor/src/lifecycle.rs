@@ -7,7 +7,7 @@ use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
 
-use config::{BoxConfig, Policy};
+use config::BoxConfig;
 use records::{Journal, RunInfo};
 use tokio::io::Interest;
 use tokio::runtime;
@@ -17,6 +17,7 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::credentials::Credentials;
 use crate::recorder::Recorder;
+use crate::reload::InForce;
 use crate::upstream::{Dialler, Identity, Proxy, Resolver, Tls};
 use crate::{Authority, Supervisor, calls, ingress, limits, readiness};
 
@@ -69,10 +70,10 @@ pub(crate) fn begin(
             // Checked below: the keeper learns of a failure only once it has said everything.
             (FromKeeper::ClientCertificate { name, chain, key }, _) => drop(identities.insert(name, (chain, key))),
             (FromKeeper::Begin { policy, roots }, mut descriptors) => break (policy, roots, descriptors.pop()),
+            (FromKeeper::Reload { .. } | FromKeeper::Declined(_), _) => return Err(out_of_turn()),
         };
     };
-    let mut policy = Policy::parse(&source.text).map_err(|error| io::Error::other(format!("policy.yaml: {error}")))?;
-    policy.add_links(&source.links);
+    let policy = InForce::new(source)?;
     let journal = journal.ok_or_else(|| io::Error::other("the keeper sent no journal"))?;
     let journal = Journal::new(journal.into(), &run)
         .map_err(|error| io::Error::other(format!("the journal cannot be read: {error}")))?;
@@ -83,6 +84,7 @@ pub(crate) fn begin(
     Ok(Supervisor {
         box_name: run.box_name,
         policy,
+        digests: Default::default(),
         netfence: Default::default(),
         names: Default::default(),
         credentials: Credentials::new(config.credentials.clone(), placeholders, secrets)?,
@@ -108,16 +110,36 @@ async fn serve(
     tokio::select! {
         biased;
         result = calls => result??,
-        result = watch(keeper) => return result,
+        result = watch(supervisor, keeper) => return result,
+    }
+    let denials = supervisor.recorder.tally.take().0;
+    if !denials.first.is_empty() {
+        keeper.post(&ToKeeper::Denials(denials), Vec::new()).map_err(lost_keeper)?;
     }
     let _ = timeout(limits::DRAIN, poll_fn(|context| supervisor.sending.poll_zero(context))).await;
     Ok(())
 }
 
-/// Fails when the keeper's channel closes.
-async fn watch(keeper: &mut Keeper) -> io::Result<()> {
-    readiness(keeper)?.async_io(Interest::READABLE, || keeper.try_receive()).await.map_err(lost_keeper)?;
-    Err(io::Error::other("the keeper sent a set-up message after the set-up"))
+/// Keeps the policy current. Fails when the keeper's channel closes.
+async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
+    let socket = readiness(keeper)?;
+    loop {
+        tokio::select! {
+            biased;
+            received = socket.async_io(Interest::READABLE, || keeper.try_receive()) => {
+                match received.map_err(lost_keeper)?.0 {
+                    FromKeeper::Reload { policy, note } => supervisor.install(Some(policy), note.as_deref())?,
+                    FromKeeper::Declined(reason) => supervisor.decline(&reason),
+                    _ => return Err(out_of_turn()),
+                }
+            }
+            () = supervisor.policy.expiry() => supervisor.install(None, Some("a rule has expired"))?,
+        }
+    }
+}
+
+fn out_of_turn() -> io::Error {
+    io::Error::other("the keeper sent a message out of turn")
 }
 
 fn lost_keeper(error: io::Error) -> io::Error {

@@ -14,6 +14,10 @@ pub const NAMES: u32 = 65_536;
 pub const UNLISTED_NAMES: u32 = 8_192;
 /// Cached certificates. One that was evicted is issued again.
 pub const CERTIFICATES: usize = 1_024;
+/// Cached digests of pinned programs. One that was evicted is computed again.
+pub const DIGESTS: usize = 1_024;
+/// A larger program matches no pin.
+pub const PINNED_BYTES: u64 = 2 << 30;
 /// Upstream connections that wait in the pool.
 pub const IDLE_UPSTREAMS: usize = 1_024;
 

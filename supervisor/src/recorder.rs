@@ -8,9 +8,10 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Poll;
 
-use records::{Connection, Decision, Journal, Reason, Request, Subject, Visitor};
+use records::{Connection, Decision, Journal, Reason, Reload, Request, Subject, Verdict, Visitor};
 
 use crate::refusal::Refusal;
+use crate::tally::Tally;
 
 /// Proof that a decision is in the journal. Nothing is resolved, dialled or forwarded without one.
 pub struct Permit(());
@@ -23,6 +24,7 @@ pub struct Recorder {
     batch: RefCell<Batch>,
     /// Each placeholder, and what records say in its stead.
     masks: Vec<(String, String)>,
+    pub tally: RefCell<Tally>,
 }
 
 /// A decision that waits for its batch. Dropping it writes the batch, so no decision stays behind.
@@ -37,7 +39,7 @@ pub struct StagedPermit<'a>(Staged<'a>);
 impl Recorder {
     pub fn new(journal: Journal, placeholders: &BTreeMap<String, String>) -> Self {
         let masks = placeholders.iter().map(|(name, text)| (text.clone(), format!("<credential {name}>"))).collect();
-        Self { journal: RefCell::new(journal), batch: RefCell::default(), masks }
+        Self { journal: RefCell::new(journal), batch: RefCell::default(), masks, tally: RefCell::default() }
     }
 
     pub fn subject(&self, connection: Connection) -> Subject {
@@ -57,6 +59,14 @@ impl Recorder {
         self.stage(subject, refusal.decision(request))
     }
 
+    /// A policy takes effect even if this cannot be written, since it may be narrower; decisions carry its hash.
+    pub fn reload(&self, reload: &Reload) {
+        // Decisions that wait must learn how their own write went.
+        let batch = self.batch.borrow().clone();
+        drop(Staged { recorder: self, batch });
+        let _ = self.journal.borrow_mut().reload(reload);
+    }
+
     fn stage(&self, subject: &Subject, decision: Decision) -> Staged<'_> {
         let (method, path, message, fix);
         let mut decision = decision;
@@ -67,6 +77,9 @@ impl Recorder {
         if let Some(reason) = decision.reason {
             (message, fix) = (self.mask(reason.message), reason.fix.map(|fix| self.mask(fix)));
             decision.reason = Some(Reason { message: &message, fix: fix.as_deref(), ..reason });
+            if decision.verdict == Verdict::Denied {
+                self.tally.borrow_mut().count(&message);
+            }
         }
         self.journal.borrow_mut().stage(subject, &decision);
         Staged { recorder: self, batch: self.batch.borrow().clone() }

@@ -97,6 +97,16 @@ impl Refusal {
         Self::denied("credential_unusable", format!("the connection is denied: {fault}"), fix)
     }
 
+    pub fn now_inspected(place: &str) -> Self {
+        let message = format!("the tunnel to {place} is denied: its requests must now be inspected");
+        Self::denied("now_inspected", message, "connect again")
+    }
+
+    /// The same refusal, of a connection that an earlier policy allowed.
+    pub fn of_open_connection(self) -> Self {
+        Self { message: format!("an open connection was ended, as the policy changed: {}", self.message), ..self }
+    }
+
     fn disagrees(message: String) -> Self {
         Self::denied("name_mismatch", message, "look up the name that the request is for, and allow it in policy.yaml")
     }

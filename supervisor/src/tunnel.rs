@@ -1,6 +1,7 @@
 //! Passes a connection through untouched, once its first bytes agree with the name that was allowed.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use config::{Grant, Host};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -44,6 +45,7 @@ struct Progress {
 /// Happens before the client speaks, as some servers speak first. A refusal is recorded.
 pub async fn dial(connection: &Connection, grant: &Grant, permit: Permit) -> Result<Dialled, Refusal> {
     let dialled = Box::pin(connection.supervisor.dialler.dial(&permit, connection, grant, false)).await;
+    let dialled = dialled.and_then(|dialled| connection.reach(dialled.address).map(|()| dialled));
     if let Err(refusal) = &dialled {
         connection.refuse(None, refusal).written().await;
     }
@@ -51,7 +53,7 @@ pub async fn dial(connection: &Connection, grant: &Grant, permit: Permit) -> Res
 }
 
 pub async fn serve(
-    connection: Connection,
+    connection: Rc<Connection>,
     grant: Grant,
     dialled: Result<Dialled, Refusal>,
     mut client: TcpStream,
@@ -84,7 +86,7 @@ pub async fn serve(
                     near.release();
                     far.release();
                     let dialled = (!progress.server_was_used.get()).then_some(dialled);
-                    return Box::pin(web::take_over(connection, grant, client, first, dialled, sending)).await;
+                    return Box::pin(web::take_over(connection, client, first, dialled, sending)).await;
                 }
                 Err(Stop::Refused(refusal)) => {
                     connection.refuse(None, &refusal).written().await;

@@ -9,4 +9,5 @@ mod hosts;
 mod install;
 mod lab;
 mod protocols;
+mod reload;
 mod runtime;

@@ -36,6 +36,8 @@ pub enum FromNetfence {
     /// Answers each [`ToNetfence::Sockets`], in order. Descriptors: an IPv4 and an IPv6 TCP socket of the fenced
     /// namespace, non-blocking and unconnected; fewer if they cannot be made.
     Sockets,
+    /// Answers each [`ToNetfence::Executable`], in order. Descriptor: the file, if it can be read.
+    Executable,
 }
 
 /// From the supervisor to the netfence.
@@ -51,6 +53,11 @@ pub enum ToNetfence {
     },
     /// Asks for the means to reach a server of the workload's.
     Sockets,
+    /// Asks for one of the [`Caller::programs`] of a call that is still held.
+    Executable {
+        call: CallId,
+        index: usize,
+    },
 }
 
 /// A policy as the keeper read it.
@@ -82,6 +89,10 @@ pub enum FromKeeper {
     /// Ends the set-up. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
     /// Descriptor: the journal, open for appending.
     Begin { policy: PolicySource, roots: Vec<u8> },
+    /// A policy to replace the one in force. `note` names what of it needs a restart.
+    Reload { policy: PolicySource, note: Option<String> },
+    /// A change to the box's files is not taken up, for this reason.
+    Declined(String),
 }
 
 /// From the supervisor to the keeper.
@@ -91,4 +102,13 @@ pub enum ToKeeper {
     Ready,
     /// The supervisor is about to exit for this reason.
     Failed(String),
+    /// The workload has ended, and this much was denied.
+    Denials(Denials),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Denials {
+    /// The first few different ones, and how often each happened.
+    pub first: Vec<(String, u64)>,
+    pub others: u64,
 }

@@ -1,5 +1,6 @@
 //! `agent-box policy`: checks a file, and tries a request against a policy.
 
+mod show;
 mod test;
 
 use std::io::{self, Write};
@@ -22,12 +23,18 @@ pub enum Command {
     },
     /// Say whether a policy allows a request: exit 0 allowed, 1 denied, 2 bad input
     Test(test::Args),
+    /// Print the policy that a box's running containers are under, or else the one that they would start with
+    Show {
+        #[arg(value_name = "BOX")]
+        name: config::BoxName,
+    },
 }
 
 pub fn run(command: Command) -> ExitCode {
     let outcome = match command {
         Command::Check { file } => check(&file),
         Command::Test(args) => test::run(&args),
+        Command::Show { name } => show::run(name),
     };
     match outcome {
         Ok((code, report)) => {

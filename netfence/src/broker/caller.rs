@@ -64,11 +64,12 @@ pub fn socket(call: &Notification) -> io::Result<OwnedFd> {
     Ok(pidfd_getfd(pidfd, call.arguments[0] as i32, PidfdGetfdFlags::empty())?)
 }
 
-/// The thread's executable, and those of its ancestors inside the container.
-pub fn identify(thread: i32) -> io::Result<Caller> {
+/// The thread's executable, and those of its ancestors inside the container; and the pid that each was read through.
+pub fn identify(thread: i32) -> io::Result<(Caller, Vec<i32>)> {
     let executable = |pid| fs::read_link(format!("/{pid}/exe")).map(|path| path.to_string_lossy().into_owned());
     let mut status = Status::of(thread)?;
     let mut caller = Caller { pid: status.process as u32, programs: vec![executable(thread)?] };
+    let mut pids = vec![thread];
     // An ancestor that exits meanwhile ends the walk, which can only narrow what is allowed.
     while caller.programs.len() <= MAX_ANCESTORS
         && let Ok(parent) = Status::of(status.parent)
@@ -76,9 +77,14 @@ pub fn identify(thread: i32) -> io::Result<Caller> {
         && let Ok(program) = executable(status.parent)
     {
         caller.programs.push(program);
+        pids.push(status.parent);
         status = parent;
     }
-    Ok(caller)
+    Ok((caller, pids))
+}
+
+pub fn open_executable(pid: i32) -> Option<OwnedFd> {
+    File::open(format!("/{pid}/exe")).ok().map(Into::into)
 }
 
 struct Status {

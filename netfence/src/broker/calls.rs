@@ -28,7 +28,7 @@ enum Retry {
 
 enum Next {
     Answer(Answer),
-    Ask(Socket, FromNetfence),
+    Ask(Socket, Vec<i32>, FromNetfence),
     Dial(Socket, Retry),
 }
 
@@ -36,7 +36,8 @@ pub struct Calls {
     pub supervisor: Channel<FromNetfence, ToNetfence>,
     pub relay: Relay,
     unix_guard: Option<UnixGuard>,
-    asked: HashMap<CallId, Held>,
+    /// With the pids of the caller and its ancestors.
+    asked: HashMap<CallId, (Held, Vec<i32>)>,
     retries: Vec<(Held, Retry)>,
     count: u64,
 }
@@ -56,8 +57,8 @@ impl Calls {
             Next::Answer(answer) => listener.answer(notification.id, answer),
             // The pid may by now be another process's.
             _ if !listener.is_waiting(notification.id) => {}
-            Next::Ask(socket, question) => {
-                self.asked.insert(call, held(socket));
+            Next::Ask(socket, pids, question) => {
+                self.asked.insert(call, (held(socket), pids));
                 self.supervisor.post(&question, vec![])?;
             }
             Next::Dial(socket, retry) => self.dial(held(socket), retry)?,
@@ -80,8 +81,8 @@ impl Calls {
             if socket.is_connected() {
                 return Ok(Next::Answer(Answer::Fail(libc::EISCONN)));
             }
-            let (caller, blocking) = (caller::identify(notification.thread)?, socket.is_blocking());
-            return Ok(Next::Ask(socket, FromNetfence::Connect { call, caller, destination, blocking }));
+            let ((caller, pids), blocking) = (caller::identify(notification.thread)?, socket.is_blocking());
+            return Ok(Next::Ask(socket, pids, FromNetfence::Connect { call, caller, destination, blocking }));
         }
         Ok(match (&self.unix_guard, address.path()) {
             (None, _) => Next::Answer(Answer::Continue),
@@ -98,14 +99,19 @@ impl Calls {
         loop {
             match self.supervisor.try_receive() {
                 Ok((ToNetfence::Accept { call }, _)) => {
-                    if let Some(held) = self.asked.remove(&call) {
+                    if let Some((held, _)) = self.asked.remove(&call) {
                         self.dial(held, Retry::Relay(call))?;
                     }
                 }
                 Ok((ToNetfence::Fail { call, errno }, _)) => {
-                    if let Some(held) = self.asked.remove(&call) {
+                    if let Some((held, _)) = self.asked.remove(&call) {
                         held.listener.answer(held.id, Answer::Fail(errno.max(1)));
                     }
+                }
+                Ok((ToNetfence::Executable { call, index }, _)) => {
+                    let pid = self.asked.get(&call).and_then(|(_, pids)| pids.get(index));
+                    let file = pid.and_then(|pid| caller::open_executable(*pid));
+                    self.supervisor.post(&FromNetfence::Executable, file.into_iter().collect())?;
                 }
                 Ok((ToNetfence::Sockets, _)) => self.supervisor.post(&FromNetfence::Sockets, fenced_sockets())?,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),

@@ -69,3 +69,17 @@ pub fn raise_loopback(socket: BorrowedFd, alias: Ipv4Addr) -> io::Result<()> {
     address.sa_data[2..6].copy_from_slice(&alias.octets().map(|octet| octet as libc::c_char));
     set("lo:box", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr: address })
 }
+
+/// Whether any process has the file open for writing: the kernel then refuses a read lease. False where that cannot be
+/// known. The lease lasts until `file` is closed; a writer that comes meanwhile waits.
+pub fn has_writer(file: BorrowedFd) -> bool {
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: both commands take a number. The first keeps a waiting writer from sending SIGIO, which would be fatal.
+    let leased = unsafe {
+        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG);
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK)
+    };
+    let is_refused = check(leased.into()).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+    // NFS refuses whenever the server has not delegated the file.
+    is_refused && rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type != rustix::fs::NFS_SUPER_MAGIC)
+}

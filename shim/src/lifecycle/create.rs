@@ -53,7 +53,7 @@ impl Runtime {
         );
         let name = spec::choose_box(self.box_name.as_ref(), &spec, &bundle, &self.paths)?;
         let definition = Definition::load(&self.paths, name)?;
-        spec::refuse_exposure(&spec, &definition, &self.paths, &self.root)?;
+        let writable = spec::refuse_exposure(&spec, &definition, &self.paths, &self.root)?;
 
         let created = Utc::now();
         let run = format!("{}-{}", created.format("%Y%m%d-%H%M%S-%6f"), random_hex::<3>()?);
@@ -92,7 +92,7 @@ impl Runtime {
             Paths::create_private(&self.paths.data)?;
             passable.create(&container.state.run_folder)?;
             symlink(std::path::absolute(&container.folder)?, container.state.run_folder.join(LINK))?;
-            self.build(&mut container, spec, &definition, options)
+            self.build(&mut container, spec, &definition, &writable, options)
         });
         match built {
             Ok(launched) => Ok((container, launched)),
@@ -109,6 +109,7 @@ impl Runtime {
         container: &mut Container,
         mut spec: Spec,
         definition: &Definition,
+        writable: &spec::WritableMounts,
         options: &CreateOptions,
     ) -> Result<Launched> {
         let credentials = definition.config.credentials.iter();
@@ -140,6 +141,7 @@ impl Runtime {
             workload: boxed.host_identity,
             unix_guard: boxed.unix_guard,
             gate: container.listen(GATE)?,
+            writable,
         })?;
 
         let _users = Users::prepare(&mut spec, &container.state.run.run)?;

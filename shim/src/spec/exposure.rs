@@ -19,8 +19,8 @@ use super::refuse::is_raw_character_device;
 const MAX_LINKS: usize = 40;
 
 /// Something of the host's that the container will see.
-struct Shown<'a> {
-    source: &'a Path,
+struct Shown {
+    source: PathBuf,
     /// Its real path's identity, then each parent's.
     lineage: Vec<(u64, u64)>,
     writable: bool,
@@ -28,14 +28,14 @@ struct Shown<'a> {
 }
 
 /// `root` holds the state of the engine's containers.
-pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root: &Path) -> Result<()> {
+pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root: &Path) -> Result<WritableMounts> {
     let mut trusted: Vec<PathBuf> = definition.files.iter().cloned().chain(keeper::trust::host_bundle()).collect();
     trusted.push(std::env::current_exe()?);
     let mut shown = Vec::new();
     if let Some(root) = spec.root() {
         let writable = root.readonly() != Some(true);
         shown.push(Shown {
-            source: root.path(),
+            source: root.path().clone(),
             lineage: lineage(root.path()),
             writable,
             fix: "use another root".into(),
@@ -49,7 +49,7 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
             continue;
         }
         let fix = format!("drop -v {}:{}", source.display(), mount.destination().display());
-        let mount = Shown { source, lineage: lineage(source), writable: is_writable(mount), fix };
+        let mount = Shown { source: source.to_owned(), lineage: lineage(source), writable: is_writable(mount), fix };
         refuse_kind(&mount, definition)?;
         shown.push(mount);
     }
@@ -69,22 +69,27 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
             bail!("{} would show the workload {what} ({}): {fix}", source.display(), path.display());
         }
     }
-    if shown.iter().any(|shown| shown.writable) {
-        for path in &trusted {
-            let route = route(path);
-            if let Some(Shown { source, fix, .. }) = shown.iter().find(|shown| shown.writable && shown.is_on(&route)) {
-                bail!(
-                    "the box depends on {}, which the workload could change through {}: move the file, mount read-only, or {fix}",
-                    path.display(),
-                    source.display()
-                );
-            }
-        }
-    }
-    Ok(())
+    let writable = WritableMounts(shown.into_iter().filter(|shown| shown.writable).collect());
+    trusted.iter().try_for_each(|path| writable.refuse(path))?;
+    Ok(writable)
 }
 
-impl Shown<'_> {
+/// What the workload can change of the host's.
+pub struct WritableMounts(Vec<Shown>);
+
+impl WritableMounts {
+    /// Fails if the way to `path` passes through one of them.
+    pub fn refuse(&self, path: &Path) -> Result<()> {
+        let route = route(path);
+        let Some(Shown { source, fix, .. }) = self.0.iter().find(|shown| shown.is_on(&route)) else { return Ok(()) };
+        let (path, source) = (path.display(), source.display());
+        bail!(
+            "the box depends on {path}, which the workload could change through {source}: move the file, mount read-only, or {fix}"
+        )
+    }
+}
+
+impl Shown {
     fn is_on(&self, route: &[(u64, u64)]) -> bool {
         self.lineage.first().is_some_and(|own| route.contains(own))
     }
@@ -92,9 +97,9 @@ impl Shown<'_> {
 
 fn refuse_kind(mount: &Shown, definition: &Definition) -> Result<()> {
     let (source, fix) = (mount.source.display(), &mount.fix);
-    let metadata = fs::metadata(mount.source).with_context(|| format!("cannot mount {source}"))?;
+    let metadata = fs::metadata(&mount.source).with_context(|| format!("cannot mount {source}"))?;
     let kind = metadata.file_type();
-    let is_listed = || definition.config.sockets.allow.iter().any(|listed| identity(listed) == identity(mount.source));
+    let is_listed = || definition.config.sockets.allow.iter().any(|listed| identity(listed) == identity(&mount.source));
     ensure!(
         !kind.is_socket() || is_listed(),
         "{source} is a socket, which would bypass the fence: {fix}, or list it under [sockets] allow in box.toml"
@@ -105,7 +110,7 @@ fn refuse_kind(mount: &Shown, definition: &Definition) -> Result<()> {
         !(kind.is_block_device() || holds_disks || is_raw),
         "{source} gives raw access to a disk, memory or network: {fix}"
     );
-    let system = statfs(mount.source)?.filesystem_type();
+    let system = statfs(&mount.source)?.filesystem_type();
     ensure!(
         system != PROC_SUPER_MAGIC || !kind.is_dir(),
         "{source} would show the workload the host's processes: {fix}"

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use choose::{BOX_ANNOTATION, choose_box};
 use config::RunAs;
-pub use exposure::refuse_exposure;
+pub use exposure::{WritableMounts, refuse_exposure};
 use keeper::Definition;
 use netfence::broker::UnixGuard;
 use netfence::confine::Identity;

@@ -36,7 +36,13 @@ impl Route {
     async fn dial(&self, permit: &Permit, may_forward: bool) -> Result<Dialled, Refusal> {
         match self.dialled.take() {
             Some(dialled) => Ok(dialled),
-            None => self.connection.supervisor.dialler.dial(permit, &self.connection, &self.grant, may_forward).await,
+            None => {
+                self.connection
+                    .supervisor
+                    .dialler
+                    .dial(permit, &self.connection, &self.connection.grant()?, may_forward)
+                    .await
+            }
         }
     }
 

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use config::Grant;
 use http::uri::Scheme;
 use http::{Request, Response, Version, header};
 use hyper::body::{Body, Incoming};
@@ -20,7 +19,6 @@ const NEW_CONNECTIONS: usize = 3;
 /// The way to its server for the requests of one of the workload's connections.
 pub struct Route {
     pub connection: Rc<Connection>,
-    pub grant: Grant,
     pub is_tls: bool,
     /// Whether header names keep their case.
     pub keeps_case: bool,
@@ -44,14 +42,14 @@ struct Failure {
 }
 
 impl Route {
-    pub fn pooled(connection: Rc<Connection>, grant: Grant, is_tls: bool) -> Self {
+    pub fn pooled(connection: Rc<Connection>, is_tls: bool) -> Self {
         let shelf = connection.supervisor.pool.shelf(&connection.host, connection.port, is_tls);
-        Self { connection, grant, is_tls, keeps_case: false, shelf, dialled: Cell::new(None) }
+        Self { connection, is_tls, keeps_case: false, shelf, dialled: Cell::new(None) }
     }
 
     /// For plain HTTP that began as a tunnel: its connections to the server are its own, and end with it.
-    pub fn private(connection: Rc<Connection>, grant: Grant, dialled: Option<Dialled>) -> Self {
-        Self { connection, grant, is_tls: false, keeps_case: true, shelf: Rc::default(), dialled: dialled.into() }
+    pub fn private(connection: Rc<Connection>, dialled: Option<Dialled>) -> Self {
+        Self { connection, is_tls: false, keeps_case: true, shelf: Rc::default(), dialled: dialled.into() }
     }
 
     pub fn scheme(&self) -> Scheme {
@@ -76,6 +74,10 @@ impl Route {
                     Box::pin(self.open_or_join(&permit, needs)).await?
                 }
             };
+            self.connection.reach(match &upstream {
+                Upstream::Single(single) => single.address,
+                Upstream::Shared(shared) => shared.address,
+            })?;
             let outcome = match &mut upstream {
                 Upstream::Single(single) => self.send_http1(single, request).await,
                 Upstream::Shared(shared) => Box::pin(self.send_http2(shared, request)).await,
@@ -97,9 +99,10 @@ impl Route {
     }
 
     fn take(&self, needs: Needs) -> Option<Upstream> {
+        let grant = self.connection.grant().ok()?;
         match self.may_share(needs) {
-            true => self.shelf.take_shared(&self.grant),
-            false => self.shelf.take_single(&self.grant, needs.may_forward),
+            true => self.shelf.take_shared(&grant),
+            false => self.shelf.take_single(&grant, needs.may_forward),
         }
     }
 

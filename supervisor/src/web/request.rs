@@ -14,20 +14,20 @@ use crate::connection::{HTTP_PORT, HTTPS_PORT};
 use crate::credentials::Outgoing;
 use crate::recorder::StagedPermit;
 use crate::refusal::Refusal;
+use crate::standing::Underway;
 use crate::upstream::{Lease, Route, Upload};
 
 /// A request whose response is under way.
 pub struct Exchange {
     route: Rc<Route>,
-    method: Method,
-    uri: Uri,
+    pub request: Rc<Underway>,
     _lease: Lease,
 }
 
 impl Exchange {
     pub fn record_cut(&self, error: &hyper::Error) {
-        let (connection, target) = (&self.route.connection, target_of(&self.uri));
-        let record = describe(&self.route, &self.method, &self.uri, &target);
+        let (connection, target) = (&self.route.connection, target_of(&self.request.uri));
+        let record = describe(&self.route, &self.request.method, &self.request.uri, &target);
         connection.refuse(Some(record), &Refusal::response_cut(&connection.place(), error));
     }
 }
@@ -36,18 +36,22 @@ impl Exchange {
 pub async fn forward(route: &Rc<Route>, request: Request<Incoming>) -> Result<(Response<Incoming>, Exchange), Refusal> {
     let connection = &route.connection;
     let (mut head, body) = request.into_parts();
-    let (method, uri) = (head.method.clone(), head.uri.clone());
-    let target = target_of(&uri);
-    let record = describe(route, &method, &uri, &target);
+    let underway = Rc::new(Underway { method: head.method.clone(), uri: head.uri.clone() });
+    let target = target_of(&underway.uri);
+    let record = describe(route, &underway.method, &underway.uri, &target);
 
     let attempt = async {
         check_envelope(route, &head)?;
         let target = target.as_ref().map_err(Clone::clone)?;
-        let allowed = route.grant.request(record.method, target)?;
-        let protocol = upgrade::allowed(route, &head, !body.is_end_stream());
+        let grant = connection.grant()?;
+        let allowed = grant.request(record.method, target)?;
+        connection.follow(&underway);
+        let protocol = upgrade::allowed(route, &grant, &head, !body.is_end_stream());
         rewrite(route, &mut head, target)?;
         if let Some(protocol) = &protocol {
             upgrade::restore(&mut head.headers, protocol.clone());
+            // What follows a switch that no rule has seen is a tunnel again.
+            connection.standing.is_inspected.update(|is_inspected| is_inspected && (grant.inspects() || route.is_tls));
         }
 
         let (host, port) = (&connection.host, connection.port);
@@ -67,7 +71,7 @@ pub async fn forward(route: &Rc<Route>, request: Request<Incoming>) -> Result<(R
     match attempt.await {
         Ok((response, lease)) => {
             drop(target);
-            Ok((response, Exchange { route: route.clone(), method, uri, _lease: lease }))
+            Ok((response, Exchange { route: route.clone(), request: underway, _lease: lease }))
         }
         Err(refusal) => {
             connection.refuse(Some(record), &refusal).written().await;
@@ -162,5 +166,5 @@ fn stage<'a>(
         credential,
         reason: audited.as_ref().map(Refusal::reason),
     };
-    route.connection.supervisor.recorder.allow(&route.connection.subject, decision)
+    route.connection.supervisor.recorder.allow(&route.connection.standing.subject.borrow(), decision)
 }

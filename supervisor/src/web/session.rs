@@ -20,6 +20,7 @@ use super::{request, upgrade};
 use crate::connection::Connection;
 use crate::gauge::{Gauge, Held};
 use crate::refusal::{DECLINED, Refusal};
+use crate::standing::Underway;
 use crate::upstream::Route;
 use crate::{Spawn, limits};
 
@@ -36,8 +37,8 @@ struct Session {
     is_http2: bool,
     answers_owed: Gauge,
     has_spoken_http: Cell<bool>,
-    /// The server's end, once it has switched protocols.
-    switched: Cell<Option<OnUpgrade>>,
+    /// The server's end, once it has switched protocols, and the request that asked for that.
+    switched: Cell<Option<(OnUpgrade, Rc<Underway>)>>,
 }
 
 pub async fn serve(
@@ -75,7 +76,7 @@ impl Session {
             Ok(()) => {
                 let http1::Parts { io, read_buf, .. } = served.into_parts();
                 let mut stream = io.into_inner();
-                if let Some(server) = self.switched.take() {
+                if let Some((server, _request)) = self.switched.take() {
                     Box::pin(upgrade::relay(&mut stream, read_buf, server.await?)).await;
                 }
                 // hyper leaves this out once a client has asked for an upgrade.
@@ -137,7 +138,7 @@ impl Session {
             match outcome {
                 Ok((mut response, exchange)) => {
                     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                        session.switched.set(Some(hyper::upgrade::on(&mut response)));
+                        session.switched.set(Some((hyper::upgrade::on(&mut response), exchange.request.clone())));
                     }
                     Ok(Reply::relay(response, exchange, owed))
                 }

@@ -38,12 +38,12 @@ async fn session() -> (TcpStream, TcpStream) {
     let supervisor = Rc::new(supervisor.unwrap());
 
     let (caller, address) = (Caller { pid: 7, programs: vec!["/agent".into()] }, [192, 0, 2, 1].into());
-    let accepted = connection::decide(&supervisor, &caller, (address, 80).into()).settle().unwrap();
+    let accepted =
+        connection::decide(&supervisor, crate::pins::Caller::unhashed(caller), (address, 80).into()).settle().unwrap();
     let connection = accepted.connection;
-    let grant = supervisor.policy.connect(&caller.programs, &connection.host, 80).unwrap();
     let ((client, socket), (link, server)) = (pair().await, pair().await);
     let dialled = Dialled { link: Either::Left(link), address, ends_at_proxy: false };
-    spawn_local(super::take_over(connection, grant, socket, Vec::new(), Some(dialled), None));
+    spawn_local(super::take_over(connection, socket, Vec::new(), Some(dialled), None));
     (client, server)
 }
 

@@ -1,6 +1,7 @@
 //! Lets an HTTP/1 request that was judged switch to WebSocket, and carries what follows.
 
 use bytes::Bytes;
+use config::Grant;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::request::Parts;
 use http::{Method, Version};
@@ -15,13 +16,13 @@ const WEBSOCKET: &[u8] = b"websocket";
 const BUFFER_BYTES: usize = 16 * 1024;
 
 /// The protocol that a request may ask its server for. Any other wish is dropped, and the exchange stays HTTP.
-pub fn allowed(route: &Route, head: &Parts, has_body: bool) -> Option<HeaderValue> {
+pub fn allowed(route: &Route, grant: &Grant, head: &Parts, has_body: bool) -> Option<HeaderValue> {
     let protocol = head.headers.get(header::UPGRADE).filter(|_| head.version == Version::HTTP_11)?;
     let name = protocol.as_bytes().to_ascii_lowercase();
     let is_websocket = name == WEBSOCKET && head.method == Method::GET && !has_body;
     // Plain HTTP without request rules has only its `Host` to keep to, which a switch to HTTP/2 or TLS would hide.
     let hides_host = name.windows(2).any(|part| part == b"h2") || name.windows(3).any(|part| part == b"tls");
-    let is_unjudged = !route.is_tls && !route.grant.inspects() && !hides_host;
+    let is_unjudged = !route.is_tls && !grant.inspects() && !hides_host;
     (is_websocket || is_unjudged).then(|| protocol.clone())
 }
 

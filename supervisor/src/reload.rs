@@ -1,0 +1,79 @@
+//! The policy in force, which changes when the keeper sends another and when a rule expires.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, SystemTime};
+
+use config::Policy;
+use records::Reload;
+use tokio::time::sleep;
+use wire::PolicySource;
+
+use crate::Supervisor;
+use crate::connection::Connection;
+
+/// Timers do not follow the wall clock across a suspend or a correction, so it is read this often.
+const CLOCK_CHECK: Duration = Duration::from_secs(1);
+
+pub struct InForce {
+    policy: RefCell<Rc<Policy>>,
+    source: RefCell<PolicySource>,
+    open: RefCell<HashMap<u64, Weak<Connection>>>,
+    count: Cell<u64>,
+}
+
+impl InForce {
+    pub fn new(source: PolicySource) -> io::Result<Self> {
+        Ok(Self { policy: compile(&source)?.into(), source: source.into(), open: RefCell::default(), count: 0.into() })
+    }
+
+    pub fn get(&self) -> Rc<Policy> {
+        self.policy.borrow().clone()
+    }
+
+    /// Has a connection judged again at each change, until [`Self::forget`] is given the returned key.
+    pub fn watch(&self, connection: Weak<Connection>) -> u64 {
+        self.count.update(|count| count + 1);
+        self.open.borrow_mut().insert(self.count.get(), connection);
+        self.count.get()
+    }
+
+    pub fn forget(&self, key: u64) {
+        self.open.borrow_mut().remove(&key);
+    }
+
+    /// Returns once a rule has expired.
+    pub async fn expiry(&self) {
+        let Some(time) = self.get().next_expiry() else { return std::future::pending().await };
+        while let Ok(left) = time.duration_since(SystemTime::now()) {
+            sleep(left.min(CLOCK_CHECK)).await;
+        }
+    }
+}
+
+impl Supervisor {
+    /// `source` is a new policy, or none to read the present one by the present time.
+    pub fn install(&self, source: Option<PolicySource>, note: Option<&str>) -> io::Result<()> {
+        if let Some(source) = source {
+            self.policy.source.replace(source);
+        }
+        let policy = compile(&self.policy.source.borrow())?;
+        self.policy.policy.replace(policy.clone());
+        self.recorder.reload(&Reload { policy: policy.hash(), is_refused: false, note });
+        let open: Vec<Rc<Connection>> = self.policy.open.borrow().values().filter_map(Weak::upgrade).collect();
+        open.iter().for_each(|connection| connection.judge_again(&policy));
+        Ok(())
+    }
+
+    pub fn decline(&self, reason: &str) {
+        self.recorder.reload(&Reload { policy: self.policy.get().hash(), is_refused: true, note: Some(reason) });
+    }
+}
+
+fn compile(source: &PolicySource) -> io::Result<Rc<Policy>> {
+    let mut policy = Policy::parse(&source.text).map_err(|error| io::Error::other(format!("policy.yaml: {error}")))?;
+    policy.add_links(&source.links);
+    Ok(policy.into())
+}

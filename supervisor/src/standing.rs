@@ -1,0 +1,104 @@
+//! What the policy in force says of an open connection, and what must be known to ask the next one.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::net::IpAddr;
+use std::rc::{Rc, Weak};
+
+use config::{Grant, Policy, Target};
+use http::{Method, Uri};
+use records::Subject;
+use tokio::task::AbortHandle;
+
+use crate::connection::Connection;
+use crate::refusal::Refusal;
+
+/// A request, for as long as its exchange or what it switched to goes on.
+pub struct Underway {
+    pub method: Method,
+    pub uri: Uri,
+}
+
+pub struct Standing {
+    pub subject: RefCell<Subject>,
+    /// Absent from a connection that was denied.
+    grant: RefCell<Option<Grant>>,
+    /// Whether requests are judged. Otherwise bytes pass unseen.
+    pub is_inspected: Cell<bool>,
+    addresses: RefCell<Vec<IpAddr>>,
+    requests: RefCell<Vec<Weak<Underway>>>,
+    revoked: OnceCell<Refusal>,
+    pub task: OnceCell<AbortHandle>,
+}
+
+impl Standing {
+    pub fn new(subject: Subject, grant: Option<Grant>) -> Self {
+        Self {
+            subject: subject.into(),
+            grant: grant.into(),
+            is_inspected: false.into(),
+            addresses: RefCell::default(),
+            requests: RefCell::default(),
+            revoked: OnceCell::new(),
+            task: OnceCell::new(),
+        }
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.get().is_some()
+    }
+}
+
+impl Connection {
+    /// The grant of the policy now in force. Take it afresh for each request.
+    pub fn grant(&self) -> Result<Grant, Refusal> {
+        let grant = self.standing.grant.borrow().clone();
+        grant.ok_or_else(|| self.standing.revoked.get().cloned().unwrap_or_else(|| Refusal::not_http(&self.place())))
+    }
+
+    /// Notes the address of a server, which the policy may have come to forbid while it was being dialled.
+    pub fn reach(&self, address: IpAddr) -> Result<(), Refusal> {
+        let grant = self.grant()?;
+        let mut addresses = self.standing.addresses.borrow_mut();
+        if !addresses.contains(&address) {
+            grant.check_address(address)?;
+            addresses.push(address);
+        }
+        Ok(())
+    }
+
+    /// Has an allowed request judged again by each policy that arrives while it lasts.
+    pub fn follow(&self, request: &Rc<Underway>) {
+        let mut requests = self.standing.requests.borrow_mut();
+        requests.retain(|request| request.strong_count() > 0);
+        requests.push(Rc::downgrade(request));
+    }
+
+    /// Takes the new policy's grant, or records why not and ends.
+    pub fn judge_again(&self, policy: &Policy) {
+        if self.standing.grant.borrow().is_none() {
+            return;
+        }
+        self.standing.subject.replace(self.supervisor.subject(&self.caller, &self.host, self.port, policy));
+        match self.renewed(policy) {
+            Ok(grant) => drop(self.standing.grant.replace(Some(grant))),
+            Err(refusal) => {
+                self.standing.grant.take();
+                self.refuse(None, self.standing.revoked.get_or_init(|| refusal.of_open_connection()));
+                self.standing.task.get().inspect(|task| task.abort());
+            }
+        }
+    }
+
+    fn renewed(&self, policy: &Policy) -> Result<Grant, Refusal> {
+        let grant = self.supervisor.grant(&self.caller, &self.host, self.port, policy)?;
+        if !self.standing.is_inspected.get() && self.needs_inspection(&grant) {
+            return Err(Refusal::now_inspected(&self.place()));
+        }
+        self.standing.addresses.borrow().iter().try_for_each(|address| grant.check_address(*address))?;
+        for request in self.standing.requests.borrow().iter().filter_map(Weak::upgrade) {
+            let target = Target::parse(request.uri.path_and_query().map_or("", |target| target.as_str()))?;
+            grant.request(request.method.as_str(), &target)?;
+        }
+        Ok(grant)
+    }
+}
