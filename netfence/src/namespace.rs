@@ -49,6 +49,8 @@ fn create(sysctls: &[(String, String)]) -> Result<OwnedFd> {
     unshare(CloneFlags::CLONE_NEWNET).context("cannot create a network namespace")?;
     // An image that expects root may listen on a low port.
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
+    // The supervisor can tell a client that has left from one that has half-closed only once its socket is forgotten.
+    fs::write("/proc/sys/net/ipv4/tcp_fin_timeout", "1")?;
     for (name, value) in sysctls {
         match fs::write(format!("/proc/sys/{}", name.replace('.', "/")), value) {
             // It names an interface of the engine's.

@@ -31,9 +31,6 @@ use crate::state::Pids;
 /// No distribution gives this number to a user.
 const SUPERVISOR: Identity = Identity { uid: 65533, gid: 65533 };
 
-/// The supervisor can tell a client that has left from one that has half-closed only once its socket is forgotten.
-const FORGET_CLOSED: (&str, &str) = ("net.ipv4.tcp_fin_timeout", "1");
-
 /// From the runtime, once the workload's process exists. Descriptors: a pidfd of it, its root directory and its stderr.
 #[derive(Serialize, Deserialize)]
 struct Attach;
@@ -142,8 +139,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         gate,
         writable,
     } = plan;
-    let Network { resolv_conf, hosts, mut sysctls, own_namespace, own_users } = network;
-    sysctls.insert(0, (FORGET_CLOSED.0.into(), FORGET_CLOSED.1.into()));
+    let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
     let channels = [runtime.as_raw_fd(), for_netfence.as_raw_fd(), for_supervisor.as_raw_fd(), gate.as_raw_fd()];
     confine::detach(c"box-keeper", &[&channels[..], &engine_files].concat())?;

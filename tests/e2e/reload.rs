@@ -134,9 +134,10 @@ fn a_change_that_needs_a_restart_says_so_and_the_rest_applies() {
     assert_eq!((&*status(&container, "other"), container.exec(&["id", "-u"]).ok()), ("200", "1000"));
 }
 
-/// Opens five kinds of connection, and on each line of input says which are still alive.
+/// Opens connections of each kind and says which are alive; and again once `/tmp/1` exists.
 const HOLDER: &str = r#"
-import http.client, os, socket, ssl, time
+import http.client, os, socket, time
+from concurrent.futures import ThreadPoolExecutor
 def get(connection, path):
     connection.request('GET', path)
     return connection.getresponse()
@@ -159,7 +160,8 @@ def stream(host):
 probes = [tunnel('api'), tunnel('private'), kept('api'), kept('other'), kept('a.wild'), stream('api'), stream('b.wild')]
 def attempt(probe):
     try:
-        return probe()
+        # On a thread of its own: OpenSSL would report one connection's reset again for the next.
+        return ThreadPoolExecutor(1).submit(probe).result()
     except (OSError, http.client.HTTPException):
         return 'ended'
 for step in '12':
@@ -183,7 +185,12 @@ fn open_connections_are_judged_again() {
     wait_until("the second look", || container.logs().stdout.lines().count() == 2);
     // In turn: a tunnel that is still allowed, one whose address is not, a kept connection that is, one that now needs
     // inspection, one whose next request is denied, a stream that lost its rule, and one that did not.
-    assert_eq!(container.logs().ok(), "1 True True 200 200 200 True True\n2 True ended 200 ended 403 ended True", "{}", logs(&test_box));
+    assert_eq!(
+        container.logs().ok(),
+        "1 True True 200 200 200 True True\n2 True ended 200 ended 403 ended True",
+        "{}",
+        logs(&test_box)
+    );
     assert_eq!(logs(&test_box).matches("an open connection was ended").count(), 3);
 }
 
