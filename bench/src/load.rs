@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use clap::Parser;
+use h2::client::SendRequest;
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
@@ -36,6 +38,9 @@ struct Args {
     /// Make a new connection for each request.
     #[arg(long)]
     reconnect: bool,
+    /// Speak HTTP/2, with this many streams on each connection.
+    #[arg(long, conflicts_with = "reconnect")]
+    streams: Option<usize>,
 }
 
 struct Load {
@@ -43,13 +48,19 @@ struct Load {
     address: SocketAddr,
     connector: TlsConnector,
     request: String,
+    http2_request: http::Request<()>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let load = Arc::new(Load::new(Args::parse()).await?);
     let start = Instant::now() + WARM_UP;
-    let workers: Vec<_> = (0..load.args.connections).map(|_| tokio::spawn(load.clone().work(start))).collect();
+    let mut workers = Vec::new();
+    for _ in 0..load.args.connections {
+        let shared = if load.args.streams.is_some() { Some(load.connect_http2().await?) } else { None };
+        let work = |_| tokio::spawn(load.clone().work(start, shared.clone()));
+        workers.extend((0..load.args.streams.unwrap_or(1)).map(work));
+    }
     let mut samples = Vec::new();
     for worker in workers {
         samples.extend(worker.await??);
@@ -83,28 +94,38 @@ impl Load {
             .with_root_certificates(roots)
             .with_no_client_auth();
         config.resumption = Resumption::disabled();
-        config.alpn_protocols = vec![b"http/1.1".into()];
+        config.alpn_protocols = vec![if args.streams.is_some() { "h2" } else { "http/1.1" }.into()];
         let (host, bytes, key) = (&args.host, args.bytes, env::var("API_KEY").context("API_KEY")?);
         let address = tokio::net::lookup_host((&**host, 443)).await?.find(SocketAddr::is_ipv4).context("no address")?;
         let request = format!("GET /{bytes} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {key}\r\n\r\n");
-        Ok(Self { args, address, connector: Arc::new(config).into(), request })
+        let http2_request = http::Request::get(format!("https://{host}/{bytes}"));
+        let http2_request = http2_request.header("authorization", format!("Bearer {key}")).body(())?;
+        Ok(Self { args, address, connector: Arc::new(config).into(), request, http2_request })
     }
 
     /// When each request began, and how long it took.
-    async fn work(self: Arc<Self>, start: Instant) -> Result<Vec<(Instant, Duration)>> {
+    async fn work(
+        self: Arc<Self>,
+        start: Instant,
+        mut shared: Option<SendRequest<Bytes>>,
+    ) -> Result<Vec<(Instant, Duration)>> {
         let end = start + Duration::from_secs_f64(self.args.seconds);
         let (mut samples, mut kept, mut buffer) = (Vec::new(), None, vec![0; EXPECTED.len()]);
         loop {
             let began = Instant::now();
-            let mut stream = match kept.take() {
-                Some(stream) => stream,
-                None => self.connect().await?,
-            };
-            self.fetch(&mut stream, &mut buffer).await?;
-            if self.args.reconnect {
-                stream.shutdown().await?;
+            if let Some(sender) = &mut shared {
+                self.fetch_http2(sender).await?;
             } else {
-                kept = Some(stream);
+                let mut stream = match kept.take() {
+                    Some(stream) => stream,
+                    None => self.connect().await?,
+                };
+                self.fetch(&mut stream, &mut buffer).await?;
+                if self.args.reconnect {
+                    stream.shutdown().await?;
+                } else {
+                    kept = Some(stream);
+                }
             }
             samples.push((began, began.elapsed()));
             if began >= end {
@@ -117,6 +138,27 @@ impl Load {
         let stream = TcpStream::connect(self.address).await?;
         stream.set_nodelay(true)?;
         Ok(self.connector.connect(ServerName::try_from(self.args.host.clone())?, stream).await?)
+    }
+
+    async fn connect_http2(&self) -> Result<SendRequest<Bytes>> {
+        let mut builder = h2::client::Builder::new();
+        let (sender, driver) = builder.initial_connection_window_size(1 << 30).handshake(self.connect().await?).await?;
+        tokio::spawn(driver);
+        Ok(sender)
+    }
+
+    async fn fetch_http2(&self, sender: &mut SendRequest<Bytes>) -> Result<()> {
+        std::future::poll_fn(|context| sender.poll_ready(context)).await?;
+        let reply = sender.send_request(self.http2_request.clone(), true)?.0.await?;
+        ensure!(reply.status() == 200, "a reply is wrong: {reply:?}");
+        let (mut body, mut length) = (reply.into_body(), 0);
+        while let Some(part) = body.data().await.transpose()? {
+            ensure!(EXPECTED.starts_with(&part), "a reply's body is wrong");
+            body.flow_control().release_capacity(part.len())?;
+            length += part.len();
+        }
+        ensure!(length == self.args.bytes, "a reply has {length} bytes");
+        Ok(())
     }
 
     async fn fetch(&self, stream: &mut TlsStream<TcpStream>, buffer: &mut [u8]) -> Result<()> {

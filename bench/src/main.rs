@@ -1,6 +1,7 @@
 //! `make bench`: agent-box beside nginx and runc, in one run, inside the lab.
 
 mod engines;
+mod jobs;
 mod nginx;
 mod proxy;
 mod start;
@@ -18,7 +19,7 @@ struct Args {
     /// How many samples each median is taken from; ten times as many for `run` and the engines' commands.
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
     rounds: usize,
-    /// How long one sample of HTTPS load lasts.
+    /// How long one sample of HTTPS load or of events lasts.
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
     /// Leave agent-box out.
@@ -32,6 +33,10 @@ enum Row {
     Latency,
     Connections,
     Download,
+    Http2,
+    Events,
+    Clone,
+    Install,
     Run,
     DockerRun,
     DockerExec,
@@ -55,6 +60,7 @@ fn main() -> Result<()> {
     println!("Linux {}, {cores} cores, cgroup v{cgroup}, {profile} build.", kernel.trim());
     println!("Medians of {} alternating rounds. Each ratio is of the last one measured.", args.rounds);
     proxy::report(&args)?;
+    jobs::report(&args)?;
     if args.wants(Row::Run) {
         start::report(&args)?;
     }

@@ -1,6 +1,7 @@
 //! The origin, and the re-encrypting proxy that agent-box is compared with. Each has one worker, and ends with the lab.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use lab::mock::API_KEY;
@@ -13,16 +14,26 @@ pub const PROXY: &str = "proxy.example.test";
 pub const SMALL: usize = 1024;
 pub const LARGE: usize = 64 << 20;
 
-/// Starts both, and gives nginx's version.
+/// The origin also serves the files here.
+pub const ROOT: &str = "/tmp/www";
+
+/// Starts both, unless they are running, and gives nginx's version.
 pub fn start() -> Result<String> {
+    if !Path::new(ROOT).exists() {
+        serve_both()?;
+    }
+    Ok(command("nginx", &["-v"]).run().stderr.trim().replace("nginx version: ", ""))
+}
+
+fn serve_both() -> Result<()> {
     let (origin, proxy, small) = (net::ORIGIN, net::PROXY, "x".repeat(SMALL));
-    fs::create_dir_all("/tmp/www")?;
-    fs::write(format!("/tmp/www/{LARGE}"), vec![b'x'; LARGE])?;
+    fs::create_dir_all(ROOT)?;
+    fs::write(format!("{ROOT}/{LARGE}"), vec![b'x'; LARGE])?;
     let origin_config = format!(
         r#"access_log off;
         server {{
-            listen {origin}:443 ssl;
-            root /tmp/www;
+            listen {origin}:443 ssl http2;
+            root {ROOT};
             if ($http_authorization != "Bearer {API_KEY}") {{ return 401; }}
             location = /{SMALL} {{ return 200 "{small}"; }}
         }}"#
@@ -31,11 +42,11 @@ pub fn start() -> Result<String> {
         r#"access_log /tmp/nginx-access.log combined buffer=64k;
         upstream origin {{
             server {origin}:443;
-            keepalive 64;
+            keepalive 128;
             keepalive_requests 100000000;
         }}
         server {{
-            listen {proxy}:443 ssl;
+            listen {proxy}:443 ssl http2;
             location / {{
                 proxy_pass https://origin;
                 proxy_http_version 1.1;
@@ -52,8 +63,7 @@ pub fn start() -> Result<String> {
         }}"#
     );
     serve("origin", &origin_config)?;
-    serve("proxy", &proxy_config)?;
-    Ok(command("nginx", &["-v"]).run().stderr.trim().replace("nginx version: ", ""))
+    serve("proxy", &proxy_config)
 }
 
 /// nginx is listening by the time it detaches.

@@ -11,12 +11,23 @@ use crate::nginx::{LARGE, ORIGIN, PROXY, SMALL};
 use crate::{Args, Row, table};
 
 const CLIENT: &str = "/usr/local/bin/bench-load";
+const TRUST_VARIABLES: [&str; 3] = ["SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"];
 
 #[derive(Clone, Copy)]
-enum Leg {
+pub enum Leg {
     Direct,
     Nginx,
     AgentBox,
+}
+
+/// Labels, each with the client's name for that figure.
+pub type Figures<'a> = &'a [(&'a str, &'a str)];
+
+/// A program that is given a host and flags in a container, and prints its figures as JSON.
+pub struct Client<'a> {
+    pub program: &'a [&'a str],
+    pub mounts: &'a [String],
+    pub new_box: fn() -> TestBox,
 }
 
 /// Prints the table of the chosen rows, if any is about the proxy.
@@ -38,51 +49,71 @@ pub fn report(args: &Args) -> Result<()> {
             vec![("new TLS connections/s, 8 at once", "per_second")],
         ),
         (Row::Download, format!("--bytes={LARGE} --connections=1"), vec![("download MB/s", "megabytes_per_second")]),
+        (
+            Row::Http2,
+            format!("--bytes={SMALL} --connections=1 --streams=100"),
+            vec![("HTTP/2 requests/s, 100 streams", "per_second")],
+        ),
     ];
     let loads: Vec<_> = loads.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
     if loads.is_empty() {
         return Ok(());
     }
-    let mut legs = vec![(Leg::Direct, "direct".into()), (Leg::Nginx, crate::nginx::start()?)];
-    legs.extend((!args.baselines).then(|| (Leg::AgentBox, "agent-box".into())));
-    table::header(&legs.iter().map(|(_, name)| name.clone()).collect::<Vec<_>>());
+    let count = if args.baselines { 2 } else { 3 };
+    let legs = &[Leg::Direct, Leg::Nginx, Leg::AgentBox][..count];
+    table::header(&["direct".into(), crate::nginx::start()?, "agent-box".into()][..count]);
+    let mount = format!("--volume={}:{CLIENT}:ro", std::env::current_exe()?.with_file_name("bench-load").display());
+    let client = Client { program: &[CLIENT], mounts: &[mount], new_box: bench_box };
     for (_, flags, figures) in loads {
-        let flags = format!("{flags} --seconds={}", args.seconds);
-        let samples = table::alternate(&legs, args.rounds, |(leg, _)| measure(*leg, &flags))?;
-        for (label, figure) in figures {
-            let values = |leg: &Vec<Value>| leg.iter().map(|sample| sample[figure].as_f64()).collect::<Option<_>>();
-            table::row(label, 0, samples.iter().map(values).collect::<Option<_>>().context("a figure is missing")?);
-        }
+        client.compare(args, legs, &format!("{flags} --seconds={}", args.seconds), &figures)?;
     }
     Ok(())
 }
 
-fn measure(leg: Leg, flags: &str) -> Result<Value> {
-    let under_runc = |host, key| {
-        let (ca, key) = (format!("--volume={}:/ca.pem:ro", paths::CA), format!("--env=API_KEY={key}"));
-        load(Runtime::Runc, &[&ca, "--env=SSL_CERT_FILE=/ca.pem", &key], host, flags)
-    };
-    match leg {
-        Leg::Direct => under_runc(ORIGIN, API_KEY),
-        Leg::Nginx => under_runc(PROXY, "placeholder"),
-        Leg::AgentBox => {
-            let test_box = bench_box();
-            let figures = load((&test_box).into(), &[], ORIGIN, flags)?;
-            let requests = figures["requests"].as_u64().context("the client did not count its requests")?;
-            // A line holds all the records of one write.
-            let count = |line: &String| line.matches(r#"{"stringValue":"request"}"#).count() as u64;
-            let records: u64 = test_box.journal().iter().map(count).sum();
-            ensure!(records >= requests, "the journal has {records} records for {requests} requests");
-            // The lab keeps journals in memory.
-            fs::remove_dir_all(format!("/var/lib/agent-box/boxes/{}/runs", test_box.name()))?;
-            Ok(figures)
+impl Client<'_> {
+    /// Prints a row for each figure.
+    pub fn compare(&self, args: &Args, legs: &[Leg], flags: &str, figures: Figures) -> Result<()> {
+        let samples = table::alternate(legs, args.rounds, |leg| self.measure(*leg, flags))?;
+        for (label, figure) in figures {
+            let values = |leg: &Vec<Value>| leg.iter().map(|sample| sample[figure].as_f64()).collect::<Option<_>>();
+            table::row(label, 0, samples.iter().map(values).collect::<Option<_>>().context("a figure is missing")?);
         }
+        Ok(())
+    }
+
+    fn measure(&self, leg: Leg, flags: &str) -> Result<Value> {
+        let under_runc = |host, key| {
+            let mut engine_flags = vec![format!("--volume={}:/ca.pem:ro", paths::CA), format!("--env=API_KEY={key}")];
+            engine_flags.extend(TRUST_VARIABLES.map(|name| format!("--env={name}=/ca.pem")));
+            self.run(Runtime::Runc, &engine_flags, host, flags)
+        };
+        match leg {
+            Leg::Direct => under_runc(ORIGIN, API_KEY),
+            Leg::Nginx => under_runc(PROXY, "placeholder"),
+            Leg::AgentBox => {
+                let test_box = (self.new_box)();
+                let figures = self.run((&test_box).into(), &[], ORIGIN, flags)?;
+                let requests = figures["requests"].as_u64().context("the client did not count its requests")?;
+                // A line holds all the records of one write.
+                let count = |line: &String| line.matches(r#"{"stringValue":"request"}"#).count() as u64;
+                let records: u64 = test_box.journal().iter().map(count).sum();
+                ensure!(records >= requests, "the journal has {records} records for {requests} requests");
+                // The lab keeps journals in memory.
+                fs::remove_dir_all(format!("/var/lib/agent-box/boxes/{}/runs", test_box.name()))?;
+                Ok(figures)
+            }
+        }
+    }
+
+    fn run(&self, runtime: Runtime, engine_flags: &[String], host: &str, flags: &str) -> Result<Value> {
+        let engine_flags: Vec<_> = engine_flags.iter().chain(self.mounts).map(String::as_str).collect();
+        let command: Vec<_> = self.program.iter().copied().chain([host]).chain(flags.split(' ')).collect();
+        Ok(serde_json::from_str(Engine::Docker.run(runtime, &engine_flags, &command).ok())?)
     }
 }
 
 /// A box with a request rule and a credential for the origin.
 pub fn bench_box() -> TestBox {
-    lab::set_secret("origin", API_KEY);
     let policy = format!(
         "version: 1
 network_policies:
@@ -97,13 +128,12 @@ network_policies:
       - path: {CLIENT}
 "
     );
-    let credential =
-        format!("[credentials.origin]\nsecret = 'secret://origin'\nenv = 'API_KEY'\ndestinations = ['{ORIGIN}']");
-    TestBox::new(&policy).config(&credential)
+    with_key(&policy, &[ORIGIN])
 }
 
-fn load(runtime: Runtime, engine_flags: &[&str], host: &str, flags: &str) -> Result<Value> {
-    let mount = format!("--volume={}:{CLIENT}:ro", std::env::current_exe()?.with_file_name("bench-load").display());
-    let command: Vec<_> = [CLIENT, host].into_iter().chain(flags.split(' ')).collect();
-    Ok(serde_json::from_str(Engine::Docker.run(runtime, &[engine_flags, &[&mount]].concat(), &command).ok())?)
+/// A box that sends the origin's key to `destinations`.
+pub fn with_key(policy: &str, destinations: &[&str]) -> TestBox {
+    lab::set_secret("origin", API_KEY);
+    let credential = "[credentials.origin]\nsecret = 'secret://origin'\nenv = 'API_KEY'";
+    TestBox::new(policy).config(&format!("{credential}\ndestinations = {destinations:?}"))
 }
