@@ -77,7 +77,8 @@ struct Server {
 impl Server {
     /// One of `scripts/servers.py`.
     fn start(arguments: &[&str]) -> Self {
-        let mut server = Self::spawn(command(tool("python"), &[&format!("{SCRIPTS}/servers.py")]).args(arguments), 0);
+        let mut server =
+            Self::spawn(command(tool("python"), &["-B", &format!("{SCRIPTS}/servers.py")]).args(arguments), 0);
         server.port = server.line().parse().expect("the server prints its port");
         server
     }

@@ -37,23 +37,14 @@ fn raw_tcp_carries_a_greeting_a_half_close_a_reset_and_last_words() {
 }
 
 #[test]
-fn slow_downloads_beside_an_upload_arrive_whole() {
-    crowd(64 << 20);
-}
-
-#[test]
-#[ignore = "moves 3 GiB: make e2e T='--ignored memory_stays_flat'"]
 fn memory_stays_flat_under_slow_downloads_beside_a_2_gib_upload() {
-    crowd(2 << 30);
-}
-
-fn crowd(upload_bytes: u64) {
     let server = Server::start(&["https"]);
     let test_box = allowing(&[&server.endpoint("access: full")]);
     let container = Engine::Docker.detach(&test_box, &mounts().each_ref().map(String::as_str), &["sleep", "inf"]);
-    let (port, size) = (server.port.to_string(), upload_bytes.to_string());
+    let (port, size) = (server.port.to_string(), (2_u64 << 30).to_string());
     let client = ["exec", &container.id, &tool("python"), "/scripts/clients.py", "crowd", &port, &size];
-    Engine::Docker.command(&client).run_with(b"", Duration::from_secs(900)).ok();
+    let output = Engine::Docker.command(&client).run_with(b"", Duration::from_secs(900));
+    assert!(output.code == 0, "{output}\n--- records\n{}", logs(&test_box));
 
     let runs: Vec<serde_json::Value> = serde_json::from_str(agent_box(&["status", "--json"]).ok()).unwrap();
     let pid = &runs.iter().find(|run| run["box"] == test_box.name()).unwrap()["pids"]["supervisor"];

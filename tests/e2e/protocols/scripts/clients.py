@@ -2,6 +2,8 @@
 
 import asyncio, contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys
 
+from pattern import pattern
+
 HOST, PORT = "origin.example.test", int(sys.argv[2])
 PLACE = f"{HOST}:{PORT}"
 BEARER = f"Bearer {os.environ.get('KEY')}"
@@ -62,7 +64,7 @@ def cut():
 
 def pooling():
     ports = {facts("/")["port"] for _ in range(5)}
-    assert send("/", "HEAD").read() == b"" and len(send("/bytes/1048576").read()) == 1048576
+    assert send("/", "HEAD").read() == b"" and len(send("/bytes/1048576/0").read()) == 1048576
     assert ports == {facts("/")["port"]} == {json.load(curl("/", "--http2").stdout)["port"]}
     assert send("/die", "POST", b"once").getheader("x-agent-box-cause") == "upstream_response"
     assert facts("/")["seen"].count("/die") == 1
@@ -201,24 +203,31 @@ def grpc_chat(security, *denied):
     print(dict(replies.trailing_metadata())["seen"].replace(BEARER, "placeholder"))
 
 
+def expect_part(download, reply, start, length):
+    """`read` tells of a cut stream only by giving less, which must not be taken for wrong bytes."""
+    got, expected = reply.read(length), pattern(download, start, length)
+    if got != expected:
+        at = len(os.path.commonprefix([got, expected]))
+        how = "ends" if at == len(got) else f"has {got[at:at + 16].hex()} for {expected[at:at + 16].hex()}"
+        raise AssertionError(f"download {download} {how} at byte {start + at}")
+
+
 def crowd(upload_bytes):
     """The downloads are read only as fast as the upload goes."""
     steps, upload_bytes = 64, int(upload_bytes)
     length = upload_bytes // 256
-    expected = hashlib.sha256(b"".join(number.to_bytes(4) * 1024 for number in range(length // 4096))).digest()
-    downloads = [(send(f"/bytes/{length}"), hashlib.sha256()) for _ in range(120)]
+    downloads = [send(f"/bytes/{length}/{download}") for download in range(120)]
+    for download, reply in enumerate(downloads):
+        assert reply.status == 200, f"download {download} got {reply.status} {reply.reason}"
     upload, sent = curl("/", "--http2", "-T-", "--request-target", "/", stdin=-1), hashlib.sha256()
     noise = os.urandom(upload_bytes // steps)
     for step in range(steps):
         part = bytes([step]) + noise[1:]
         sent.update(part)
         upload.stdin.write(part)
-        for reply, digest in downloads:
-            part = reply.read(length // steps)
-            assert len(part) == length // steps, (step, reply.status, reply.reason, len(part))
-            digest.update(part)
+        for download, reply in enumerate(downloads):
+            expect_part(download, reply, step * length // steps, length // steps)
     assert json.loads(upload.communicate()[0])["sha256"] == sent.hexdigest()
-    assert all(digest.digest() == expected for _, digest in downloads)
 
 
 globals()[sys.argv[1]](*sys.argv[3:])

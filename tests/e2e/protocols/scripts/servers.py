@@ -2,6 +2,8 @@
 
 import hashlib, http.server, json, socket, ssl, struct, sys, threading
 
+from pattern import pattern
+
 ADDRESS, CERTIFICATE, KEY = "11.99.0.20", "/run/lab/server.pem", "/run/lab/server.key"
 CHUNKED = b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n"
 seen, go, left = [], threading.Semaphore(0), threading.Event()
@@ -39,10 +41,10 @@ class Routes(http.server.BaseHTTPRequestHandler):
                     write(chunk(b"data: %d\n" % number))
                     go.acquire()
                 return write(chunk(b""))
-            case ["bytes", length]:
+            case ["bytes", length, download]:
                 write(b"HTTP/1.1 200 OK\r\nContent-Length: %s\r\n\r\n" % length.encode())
-                for number in range(int(length) // 4096):
-                    write(number.to_bytes(4) * 1024)
+                for start in range(0, int(length), 1 << 18):
+                    write(pattern(int(download), start, min(1 << 18, int(length) - start)))
                 return
             case ["cut"]:
                 write(CHUNKED % b"text/event-stream" + chunk(b"data: 0\n"))
