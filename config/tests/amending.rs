@@ -99,7 +99,13 @@ fn json_stays_json() {
     for rules in ["", r#","network_policies":{}"#, r#","network_policies":null"#, r#","network_policies":{"a":{}}"#] {
         let compact = format!(r#"{{"version":1{rules}}}"#);
         let pretty = format!("{:#}\n", serde_json::from_str::<serde_json::Value>(&compact).unwrap());
-        for text in [pretty.replace("  ", "\t"), pretty.replace("{}", "{\n  }"), pretty, compact] {
+        for text in [
+            pretty.replace("  ", "\t"),
+            pretty.replacen('\n', "\r\n", 1),
+            pretty.replace("{}", "{\n  }"),
+            pretty,
+            compact,
+        ] {
             let new = added(&text, &asking("POST /a")).text;
             assert!(serde_json::from_str::<serde_json::Value>(&new).is_ok(), "{new}");
             assert_eq!(new.contains('\n'), text.contains('\n'), "{new}");

@@ -46,7 +46,7 @@ impl Editor<'_> {
         if line_start(self.text, close) <= end {
             return Some(self.with(end, &format!(", {}", Style::inline(key, value))));
         }
-        let at = self.text[..line_start(self.text, close)].strip_suffix(self.eol)?.len();
+        let at = self.text[..line_start(self.text, close)].trim_end_matches(['\r', '\n']).len();
         let comma = if has_comma { "," } else { "" };
         let mut edited = self.with(at, &(self.lines(indent, Style::Json, key, value) + comma));
         edited.insert_str(end, if has_comma { "" } else { "," });
