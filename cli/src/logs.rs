@@ -1,13 +1,16 @@
 //! `agent-box logs`: prints the records of a box.
 
-use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use config::amend::inert;
+use keeper::Paths;
 use records::{Action, Damage, DamageKind, Entry, Item, Reader, Verdict};
+
+use crate::author::allow_denial::{self, is_denial};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -37,7 +40,8 @@ pub fn run(args: Args, boxes_dir: &Path) -> Result<()> {
         "box {name:?} has no records in {}: check the name, or wait for its first run with --follow",
         boxes_dir.display()
     );
-    match print(&args, &box_dir, &mut BufWriter::new(io::stdout().lock())) {
+    let is_rootless = Paths::discover()?.rootless;
+    match print(&args, &box_dir, is_rootless, &mut BufWriter::new(io::stdout().lock())) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => {
             let corrupt = result?;
@@ -48,7 +52,7 @@ pub fn run(args: Args, boxes_dir: &Path) -> Result<()> {
 }
 
 /// Returns the number of corrupt lines.
-fn print(args: &Args, box_dir: &Path, out: &mut impl Write) -> io::Result<u64> {
+fn print(args: &Args, box_dir: &Path, is_rootless: bool, out: &mut impl Write) -> io::Result<u64> {
     let mut reader = Reader::of_box(box_dir)?.following(args.follow);
     let mut corrupt = 0;
     loop {
@@ -56,7 +60,10 @@ fn print(args: &Args, box_dir: &Path, out: &mut impl Write) -> io::Result<u64> {
             match item? {
                 Item::Entry(entry) if args.denied && !is_denial(&entry) => {}
                 Item::Entry(entry) if args.json => writeln!(out, "{}", inert(&entry.ocsf()?.to_string()))?,
-                Item::Entry(entry) => writeln!(out, "{}", inert(&describe(&entry)))?,
+                Item::Entry(entry) => {
+                    let command = allow_denial::command(&args.box_name, &entry, is_rootless);
+                    writeln!(out, "{}", inert(&describe(&entry, command)))?;
+                }
                 Item::Damage(damage) => {
                     out.flush()?;
                     warn(&damage)?;
@@ -73,15 +80,11 @@ fn print(args: &Args, box_dir: &Path, out: &mut impl Write) -> io::Result<u64> {
     }
 }
 
-fn is_denial(entry: &Entry) -> bool {
-    matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
-}
-
 fn warn(damage: &Damage) -> io::Result<()> {
     writeln!(io::stderr(), "agent-box: {}", inert(&damage.to_string()))
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &Entry, command: Option<String>) -> String {
     fn text(field: &Option<String>) -> &str {
         field.as_deref().unwrap_or_default()
     }
@@ -99,7 +102,9 @@ fn describe(entry: &Entry) -> String {
             (verdict, format!("{} {}://{place}{}", text(&entry.method), text(&entry.scheme), text(&entry.path)))
         }
     };
-    let mut line = format!("{} {word:<7} {what}", entry.timestamp());
+    // A path or a program must not be able to pose as a further field, least of all as the command to run.
+    let one_field = |text: &str| text.replace('|', r"\u007c");
+    let mut line = format!("{} {word:<7} {}", entry.timestamp(), one_field(&what));
     let details = [
         (" by ", &entry.program),
         (", rule ", &entry.rule),
@@ -107,26 +112,14 @@ fn describe(entry: &Entry) -> String {
         (" | why: ", &entry.reason),
         (" | fix: ", &entry.fix),
     ];
-    line.extend(details.into_iter().filter_map(|(label, value)| Some([label, value.as_deref()?])).flatten());
+    line.extend(
+        details.into_iter().filter_map(|(label, value)| Some(label.to_owned() + &one_field(value.as_deref()?))),
+    );
     if entry.truncated {
         line.push_str(" | cut short");
     }
+    line.extend(command.map(|command| format!(" | allow: {command}")));
     line
-}
-
-/// Escapes, as JSON does, each character that a terminal would act on or hide instead of showing.
-fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if matches!(character, ' '..='~') || character.escape_debug().len() == 1 {
-            shown.push(character);
-            continue;
-        }
-        for unit in character.encode_utf16(&mut [0; 2]) {
-            let _ = write!(shown, "\\u{unit:04x}");
-        }
-    }
-    shown
 }
 
 #[cfg(test)]

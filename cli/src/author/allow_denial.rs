@@ -1,6 +1,7 @@
 //! From a denial's record to what would allow it.
 
 use std::borrow::Cow;
+use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
 use config::amend::{self, Access, Wish};
@@ -15,12 +16,24 @@ pub fn is_denial(entry: &Entry) -> bool {
     matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
 }
 
+/// The command that allows a denial, if one does. It names the record, so it holds no text of the workload's.
+pub fn command(box_name: &str, entry: &Entry, is_rootless: bool) -> Option<String> {
+    if !is_denial(entry) || wish(entry).is_err() {
+        return None;
+    }
+    let (id, mut words) = (id(entry), Vec::new());
+    words.extend((!is_rootless && env::var_os("SUDO_USER").is_some()).then_some("sudo"));
+    words.extend(["agent-box", "allow", box_name, &id]);
+    words.extend(is_rootless.then_some("--rootless"));
+    Some(shell_words(&words))
+}
+
 pub fn shell_words(words: &[&str]) -> String {
     // Only a NUL cannot be quoted, and no argument or file name holds one.
     words.iter().map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed("''"))).collect::<Vec<_>>().join(" ")
 }
 
-pub fn id(entry: &Entry) -> String {
+fn id(entry: &Entry) -> String {
     format!("{}-{}", entry.run, entry.sequence)
 }
 
@@ -54,7 +67,7 @@ pub fn wish(entry: &Entry) -> Result<Wish> {
     let cause = entry.cause.as_deref().unwrap_or_default();
     if !amend::lifts(cause) {
         let why: Vec<_> = entry.reason.iter().chain(&entry.fix).map(String::as_str).collect();
-        bail!("no added rule can allow this: {}", why.join("; "));
+        bail!("`allow` does not lift this denial: {}", why.join("; "));
     }
     let port = entry.port.context("the record has no port")?;
     let is_private = cause == Cause::PrivateAddress.as_str();

@@ -82,7 +82,7 @@ pub enum Refusal {
     #[error(transparent)]
     Invalid(#[from] Error),
     /// Another rule would not help.
-    #[error("no added rule can allow this: {0}; {fix}", fix = .0.fix())]
+    #[error("`allow` does not lift this denial: {0}; {fix}", fix = .0.fix())]
     Stands(#[from] Denial),
     /// No rule can say just this.
     #[error("cannot write a rule for this: {0}")]

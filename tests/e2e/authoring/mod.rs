@@ -1,5 +1,6 @@
 //! Writing policies: `allow`, the commands that `logs` prints, and `policy check` of a box.
 
+mod denials;
 mod files;
 
 use std::fs;
