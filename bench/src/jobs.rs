@@ -7,7 +7,7 @@ use lab::mock::API_KEY;
 use lab::paths::{CACHE, CERTIFICATE, CERTIFICATE_KEY};
 use lab::{Run, TestBox, command, net};
 
-use crate::nginx::{self, ORIGIN, ROOT};
+use crate::nginx::{self, ROOT};
 use crate::proxy::{self, Client, Figures, Leg};
 use crate::{Args, Row, table};
 
@@ -38,27 +38,6 @@ pub fn report(args: &Args) -> Result<()> {
 }
 
 fn new_box() -> TestBox {
-    let policy = format!(
-        "version: 1
-network_policies:
-  origin:
-    endpoints:
-      - host: {ORIGIN}
-        port: 443
-        protocol: rest
-        rules:
-          - allow: {{ method: GET, path: '/npm/*' }}
-      - host: {ORIGIN}
-        port: 8443
-        protocol: rest
-        rules:
-          - allow: {{ method: GET, path: /events }}
-          - allow: {{ method: GET, path: /repo.git/info/refs }}
-          - allow: {{ method: POST, path: /repo.git/git-upload-pack }}
-    binaries:
-      - path: '/usr/**'
-      - path: /node/bin/node
-"
-    );
-    proxy::with_key(&policy, &[ORIGIN, &format!("{ORIGIN}:8443")])
+    let routes = [("GET", "/events"), ("GET", "/repo.git/info/refs"), ("POST", "/repo.git/git-upload-pack")];
+    proxy::origin_box(&[(443, &[("GET", "/npm/*")]), (8443, &routes)], &["/usr/**", "/node/bin/node"])
 }

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use lab::mock::API_KEY;
 use lab::{Engine, Runtime, TestBox, paths};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::nginx::{LARGE, ORIGIN, PROXY, SMALL};
 use crate::{Args, Row, table};
@@ -114,26 +114,21 @@ impl Client<'_> {
 
 /// A box with a request rule and a credential for the origin.
 pub fn bench_box() -> TestBox {
-    let policy = format!(
-        "version: 1
-network_policies:
-  origin:
-    endpoints:
-      - host: {ORIGIN}
-        port: 443
-        protocol: rest
-        rules:
-          - allow: {{ method: GET, path: '/*' }}
-    binaries:
-      - path: {CLIENT}
-"
-    );
-    with_key(&policy, &[ORIGIN])
+    origin_box(&[(443, &[("GET", "/*")])], &[CLIENT])
 }
 
-/// A box that sends the origin's key to `destinations`.
-pub fn with_key(policy: &str, destinations: &[&str]) -> TestBox {
+/// A box that lets `programs` send these methods and paths, with the key, to each port of the origin.
+pub fn origin_box(ports: &[(u16, &[(&str, &str)])], programs: &[&str]) -> TestBox {
     lab::set_secret("origin", API_KEY);
+    let (mut endpoints, mut destinations) = (Vec::new(), Vec::new());
+    for (port, routes) in ports {
+        let allow = |(method, path): &(&str, &str)| json!({"allow": {"method": method, "path": path}});
+        let rules: Vec<_> = routes.iter().map(allow).collect();
+        endpoints.push(json!({"host": ORIGIN, "port": port, "protocol": "rest", "rules": rules}));
+        destinations.push(format!("{ORIGIN}:{port}"));
+    }
+    let binaries: Vec<_> = programs.iter().map(|path| json!({"path": path})).collect();
+    let policy = json!({"version": 1, "network_policies": {"origin": {"endpoints": endpoints, "binaries": binaries}}});
     let credential = "[credentials.origin]\nsecret = 'secret://origin'\nenv = 'API_KEY'";
-    TestBox::new(policy).config(&format!("{credential}\ndestinations = {destinations:?}"))
+    TestBox::new(&policy.to_string()).config(&format!("{credential}\ndestinations = {destinations:?}"))
 }
