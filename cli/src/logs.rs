@@ -106,6 +106,7 @@ fn describe(entry: &Entry, command: Option<String>) -> String {
     let one_field = |text: &str| text.replace('|', r"\u007c");
     let mut line = format!("{} {word:<7} {}", entry.timestamp(), one_field(&what));
     let details = [
+        (" for ", &entry.operation),
         (" by ", &entry.program),
         (", rule ", &entry.rule),
         (", credential ", &entry.credential),

@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod action;
 pub mod amend;
 mod box_config;
 mod decide;
@@ -33,10 +34,10 @@ mod text;
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
-pub use decide::{Allowed, Cause, Denial, Grant};
+pub use decide::{Allowed, Answer, Appetite, Cause, Denial, Dialect, Grant, Request, Ruling};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};
 pub use name::{BoxName, SecretName};
-pub use policy::{DENY_ALL, Digest, Filesystem, Policy, RunAs};
+pub use policy::{Budget, DENY_ALL, Digest, Filesystem, Policy, RunAs};
 pub use target::Target;
 pub use text::{MAX_FILE_BYTES, decode, printable};

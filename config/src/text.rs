@@ -54,3 +54,9 @@ pub(crate) fn clip(text: &str) -> Cow<'_, str> {
         None => text.into(),
     }
 }
+
+/// Whether a reader that ignores case, as Go's JSON decoder does, takes `text` for `name`.
+pub(crate) fn folds_to(text: &str, name: &str) -> bool {
+    let fold = |c: char| c.to_lowercase().flat_map(char::to_uppercase).next();
+    text.chars().map(fold).eq(name.chars().map(fold))
+}

@@ -18,6 +18,7 @@ pub const FIX: &str = "agent_box.fix";
 pub const RULE: &str = "agent_box.rule";
 pub const POLICY: &str = "agent_box.policy";
 pub const CREDENTIAL: &str = "agent_box.credential";
+pub const OPERATION: &str = "agent_box.operation";
 pub const TRUNCATED: &str = "agent_box.truncated";
 pub const METHOD: &str = "http.request.method";
 pub const SCHEME: &str = "url.scheme";

@@ -51,6 +51,8 @@ pub struct Request<'a> {
     pub scheme: &'static str,
     /// Without the query.
     pub path: &'a str,
+    /// The GraphQL operations, RPC methods, tools or refs that it names. Never a value.
+    pub operation: Option<&'a str>,
 }
 
 /// A change of the policy in a running box, or a change to its files that is not taken up.

@@ -142,8 +142,12 @@ impl Renderer {
             json.text("message", reason.message);
             json.optional_text("status_detail", reason.fix);
         }
-        if let Some(credential) = credential {
-            json.object("unmapped", |json| json.text("credential", credential));
+        let operation = request.and_then(|request| request.operation);
+        if credential.or(operation).is_some() {
+            json.object("unmapped", |json| {
+                json.optional_text("credential", credential);
+                json.optional_text("operation", operation);
+            });
         }
 
         self.open_attributes(json, action);
@@ -154,6 +158,7 @@ impl Renderer {
             json.word(attribute::SCHEME, request.scheme);
             json.text(attribute::PATH, request.path);
         }
+        json.optional_text(attribute::OPERATION, operation);
         json.optional_text(attribute::RULE, rule);
         json.optional_text(attribute::CREDENTIAL, credential);
         if let Some(reason) = reason {

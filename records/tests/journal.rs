@@ -41,7 +41,7 @@ fn write(journal: &mut Journal, decisions: &[Decision]) {
 }
 
 fn request<'a>(method: &'a str, path: &'a str) -> Decision<'a> {
-    Decision { request: Some(Request { method, scheme: "https", path }), ..ALLOWED }
+    Decision { request: Some(Request { method, scheme: "https", path, operation: None }), ..ALLOWED }
 }
 
 fn entries(box_dir: &TempDir) -> Vec<Entry> {

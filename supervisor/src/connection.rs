@@ -217,6 +217,8 @@ impl Connection {
         let Supervisor { config, dialler, .. } = &*self.supervisor;
         // Most proxies refuse a tunnel to this port, and take each request instead.
         let goes_by_requests = self.port == HTTP_PORT && !grant.is_raw_tcp() && dialler.proxy_for(&self.host).is_some();
-        grant.inspects() || goes_by_requests || config.binds_secret(&self.host, self.port)
+        grant.inspects()
+            || goes_by_requests
+            || (config.binds_secret(&self.host, self.port) && !grant.forgoes_credentials())
     }
 }

@@ -5,7 +5,7 @@
 //! 1. `dns` answers the workload's lookup with a stand-in address from `names`.
 //! 2. `calls` hears of the `connect()` from the netfence; `connection` decides it, and `recorder` writes that down.
 //! 3. `tunnel` checks the `opening` bytes and leaves the rest to `relay`. Or `web` terminates TLS as the run's
-//!    `authority`, judges each request, and has `credentials` swap placeholders.
+//!    `authority`, judges each request, spends its `budget`, and has `credentials` swap placeholders.
 //! 4. `upstream` resolves, checks, connects and pools.
 //!
 //! A `reload` judges the `standing` of every open connection again.
@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod authority;
+mod budget;
 mod calls;
 mod connection;
 mod credentials;
@@ -55,6 +56,7 @@ struct Supervisor {
     config: config::BoxConfig,
     policy: reload::InForce,
     digests: pins::Digests,
+    ledger: Rc<budget::Ledger>,
     netfence: calls::Netfence,
     names: names::Names,
     recorder: recorder::Recorder,

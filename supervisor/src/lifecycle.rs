@@ -85,6 +85,7 @@ pub(crate) fn begin(
         box_name: run.box_name,
         policy,
         digests: Default::default(),
+        ledger: Rc::default(),
         netfence: Default::default(),
         names: Default::default(),
         credentials: Credentials::new(config.credentials.clone(), placeholders, secrets)?,

@@ -24,6 +24,8 @@ pub const IDLE_UPSTREAMS: usize = 1_024;
 /// The head of a request or a response, or a TLS hello.
 pub const HEAD_BYTES: usize = 128 * 1024;
 pub const HEADERS: usize = 256;
+/// One message in a response that may list MCP tools.
+pub const TOOL_LIST_BYTES: usize = 16 << 20;
 
 /// Streams at once on an HTTP/2 connection, on either side.
 pub const STREAMS: u32 = 1_000;

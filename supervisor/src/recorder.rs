@@ -68,11 +68,13 @@ impl Recorder {
     }
 
     fn stage(&self, subject: &Subject, decision: Decision) -> Staged<'_> {
-        let (method, path, message, fix);
+        let (method, path, operation, message, fix);
         let mut decision = decision;
         if let Some(request) = decision.request {
             (method, path) = (self.mask(request.method), self.mask(request.path));
-            decision.request = Some(Request { method: &method, path: &path, ..request });
+            operation = request.operation.map(|operation| self.mask(operation));
+            decision.request =
+                Some(Request { method: &method, path: &path, operation: operation.as_deref(), ..request });
         }
         if let Some(reason) = decision.reason {
             (message, fix) = (self.mask(reason.message), reason.fix.map(|fix| self.mask(fix)));

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::time::Duration;
 use std::{io, iter};
 
 use config::Denial;
@@ -17,6 +18,9 @@ const TRUST_THE_RUN: &str = "if the client has roots of its own, point it at $SS
 const SHOW_A_CERTIFICATE: &str =
     "if the server wants a client certificate, give it one under [upstream.client_certificates] in box.toml";
 
+/// Time gives no bytes back, but the operator may raise the budget.
+const RETRY_UPLOAD_AFTER: Duration = Duration::from_secs(60);
+
 /// The cause of a request that the server turned away without acting on it.
 pub const DECLINED: &str = "upstream_declined";
 
@@ -27,6 +31,8 @@ pub struct Refusal {
     pub rule: Option<String>,
     pub message: String,
     pub fix: Option<String>,
+    /// In seconds, for what is over a budget.
+    pub retry_after: Option<u32>,
     /// What a direct `connect()` would have failed with.
     pub errno: Option<Errno>,
 }
@@ -107,17 +113,62 @@ impl Refusal {
         Self { message: format!("an open connection was ended, as the policy changed: {}", self.message), ..self }
     }
 
+    pub fn malformed_frame(place: &str) -> Self {
+        let message = format!("the WebSocket to {place} is denied: servers differ on how to read one of its frames");
+        Self::denied("malformed_frame", message, "have the client keep to RFC 6455, without extensions")
+    }
+
     fn disagrees(message: String) -> Self {
         Self::denied("name_mismatch", message, "look up the name that the request is for, and allow it in policy.yaml")
     }
 
     fn denied(cause: &'static str, message: String, fix: impl Into<String>) -> Self {
-        Self { status: StatusCode::FORBIDDEN, cause, rule: None, message, fix: Some(fix.into()), errno: None }
+        Self {
+            status: StatusCode::FORBIDDEN,
+            cause,
+            rule: None,
+            message,
+            fix: Some(fix.into()),
+            errno: None,
+            retry_after: None,
+        }
+    }
+}
+
+/// What a rule allows, and its budget has no room for.
+impl Refusal {
+    pub fn too_many_requests(rule: &str, most: usize, period: Duration, wait: Duration) -> Self {
+        let why = format!("allows {most} requests in {}", humantime::format_duration(period));
+        Self::over_budget(rule, &why, "requests", wait)
+    }
+
+    pub fn too_many_bytes(rule: &str, most: u64, left: u64) -> Self {
+        let why = format!("allows {most} bytes of uploads in a run, and {left} are left");
+        Self::over_budget(rule, &why, "upload_bytes", RETRY_UPLOAD_AFTER)
+    }
+
+    fn over_budget(rule: &str, why: &str, key: &str, wait: Duration) -> Self {
+        let message = format!("the request is over budget: rule {rule} {why}");
+        let fix = format!("in policy.yaml, raise network_policies.{rule}.budget.{key}");
+        let (rule, retry_after) = (Some(rule.into()), Some(wait.as_secs_f64().ceil() as u32));
+        Self { status: StatusCode::TOO_MANY_REQUESTS, rule, retry_after, ..Self::denied("over_budget", message, fix) }
     }
 }
 
 /// Failures of what was allowed.
 impl Refusal {
+    pub fn upload_cut(place: &str, error: &hyper::Error) -> Self {
+        let message = format!("a request to {place} is denied: its body broke off unjudged: {}", causes(error));
+        Self::denied("malformed_body", message, "have the client send the whole body")
+    }
+
+    pub fn unreadable_tools(place: &str) -> Self {
+        let mib = limits::TOOL_LIST_BYTES >> 20;
+        let message =
+            format!("{place} sent what may be a list of tools, encoded or with over {mib} MiB in one message");
+        Self::failed("upstream_response", message, None)
+    }
+
     pub fn unrecorded(error: &io::Error) -> Self {
         let message = format!("all egress is denied, because the journal cannot be written: {error}");
         let fix = "on the host, free space on the journal's disk, or repair it";
@@ -207,7 +258,15 @@ impl Refusal {
     }
 
     fn failed(cause: &'static str, message: String, fix: Option<&str>) -> Self {
-        Self { status: StatusCode::BAD_GATEWAY, cause, rule: None, message, fix: fix.map(str::to_owned), errno: None }
+        Self {
+            status: StatusCode::BAD_GATEWAY,
+            cause,
+            rule: None,
+            message,
+            fix: fix.map(str::to_owned),
+            errno: None,
+            retry_after: None,
+        }
     }
 }
 

@@ -4,8 +4,9 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
-use config::{Grant, Policy, Target};
-use http::{Method, Uri};
+use bytes::Bytes;
+use config::{Allowed, Denial, Grant, Policy, Request, Target};
+use http::{HeaderMap, Method, Uri};
 use records::Subject;
 use tokio::task::AbortHandle;
 
@@ -16,6 +17,28 @@ use crate::refusal::Refusal;
 pub struct Underway {
     pub method: Method,
     pub uri: Uri,
+    /// Whether it asks for a WebSocket.
+    pub upgrades: bool,
+    /// The headers as they came and what was read of the body, if the rules read more than method and target.
+    pub evidence: OnceCell<Box<(HeaderMap, Bytes)>>,
+}
+
+impl Underway {
+    pub fn target(&self) -> Result<Target<'_>, Denial> {
+        Target::parse(self.uri.path_and_query().map_or("", |target| target.as_str()))
+    }
+
+    /// Decides it again. Rules that read more than was kept deny it.
+    pub fn judge(&self, grant: &Grant) -> Result<Allowed, Refusal> {
+        let (target, none) = (&self.target()?, Default::default());
+        let (headers, body) = self.evidence.get().map_or(&none, Box::as_ref);
+        let request = Request { method: self.method.as_str(), target, headers, upgrades: self.upgrades };
+        let ruling = grant.ruling(request, body);
+        if self.evidence.get().is_none() && !ruling.is_plain {
+            return Err(Refusal::now_inspected(&grant.authority()));
+        }
+        Ok(ruling.verdict?)
+    }
 }
 
 pub struct Standing {
@@ -96,8 +119,7 @@ impl Connection {
         }
         self.standing.addresses.borrow().iter().try_for_each(|address| grant.check_address(*address))?;
         for request in self.standing.requests.borrow().iter().filter_map(Weak::upgrade) {
-            let target = Target::parse(request.uri.path_and_query().map_or("", |target| target.as_str()))?;
-            grant.request(request.method.as_str(), &target)?;
+            request.judge(&grant)?;
         }
         Ok(grant)
     }

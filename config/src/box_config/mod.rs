@@ -97,6 +97,9 @@ impl BoxConfig {
 
     /// What is wrong, and the fix, if `grant` leaves a connection untouched for which a secret is meant.
     pub fn conflict(&self, grant: &Grant, host: &Host, port: u16) -> Option<(String, String)> {
+        if grant.forgoes_credentials() {
+            return None;
+        }
         let setting = if grant.skips_tls() { "tls: skip" } else { grant.is_raw_tcp().then_some("protocol: tcp")? };
         let table = match self.credentials.iter().find(|(_, credential)| credential.binds_host(host, port)) {
             Some((name, _)) => format!("[credentials.{name}]"),

@@ -37,8 +37,8 @@ pub fn check(grant: &Grant, address: IpAddr) -> Result<(), Denial> {
     let vouches = |e: &Endpoint| {
         e.expired.is_none() && e.fits(address) && (matches!(e.hosts, Hosts::Exact(_)) || !e.allowed_ips.is_empty())
     };
-    if readings(address).any(is_private) && !grant.endpoints.iter().any(|endpoint| vouches(endpoint)) {
-        let rule = &grant.endpoints[0].rule;
+    if readings(address).any(is_private) && !grant.groups.iter().any(|endpoint| vouches(endpoint)) {
+        let rule = &grant.groups[0].rule;
         let message = format!("{}: the address is private, and a wildcard host reaches only public ones", denied());
         return Err(Denial::new(Cause::PrivateAddress, Some(rule), message, fix(rule)));
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Host,
-    policy::{binary::Caller, endpoint::Endpoint, network::Network},
+    policy::{binary::Caller, endpoint::Endpoint, group::Group, network::Network},
     text::clip,
 };
 
@@ -30,17 +30,14 @@ pub fn connect(network: &Network, caller: Caller, host: &Host, port: u16) -> Res
     if let Host::Ip(address) = host {
         address::check_reachable(&host, port, address)?;
     }
-    let mut endpoints: SmallVec<[Arc<Endpoint>; 4]> = network
-        .endpoints_of(&host)
-        .filter(|endpoint| endpoint.ports.contains(&port) && network.rules[endpoint.rule_index].admits(caller))
-        .filter(|endpoint| endpoint.expired.is_none() || endpoint.rest.is_some())
-        .cloned()
-        .collect();
-    if endpoints.iter().all(|endpoint| endpoint.expired.is_some()) {
+    let groups = network.groups_of(caller, &host, port).filter(|group| group.expired.is_none() || group.rest.is_some());
+    let mut groups: SmallVec<[Arc<Group>; 4]> = groups.cloned().collect();
+    if groups.iter().all(|group| group.expired.is_some()) {
         return Err(explain(network, caller, &host, port));
     }
-    endpoints.sort_by_key(|endpoint| (Handling::of(endpoint), endpoint.expired.is_some(), endpoint.rule_index));
-    Ok(Grant { host, port, endpoints })
+    groups.sort_unstable_by_key(|group| (Handling::of(group), group.expired.is_some(), group.position));
+    groups.dedup_by_key(|group| group.position);
+    Ok(Grant { host, port, groups })
 }
 
 /// Says how near the policy comes to allowing a connection that it denies.

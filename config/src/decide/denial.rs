@@ -30,12 +30,20 @@ pub enum Cause {
     AddressNotAllowed,
     /// No rule allows the request.
     RequestNotAllowed,
+    /// No rule allows the operation, call, push or message.
+    OperationNotAllowed,
     /// A deny rule matches the request.
     DenyRule,
     /// The request is allowed as written, but not with its encoded separators decoded.
     EncodedSlash,
     /// The request's target has no canonical form.
     MalformedTarget,
+    /// A server could read the request otherwise than the rules do.
+    Ambiguous,
+    /// The body is not what its endpoint's protocol defines.
+    MalformedBody,
+    /// The body is past the limit up to which it is judged.
+    BodyTooLarge,
 }
 
 impl Cause {
@@ -52,9 +60,13 @@ impl Cause {
             Self::PrivateAddress => "private_address",
             Self::AddressNotAllowed => "address_not_allowed",
             Self::RequestNotAllowed => "request_not_allowed",
+            Self::OperationNotAllowed => "operation_not_allowed",
             Self::DenyRule => "deny_rule",
             Self::EncodedSlash => "encoded_slash",
             Self::MalformedTarget => "malformed_target",
+            Self::Ambiguous => "ambiguous_request",
+            Self::MalformedBody => "malformed_body",
+            Self::BodyTooLarge => "body_too_large",
         }
     }
 }

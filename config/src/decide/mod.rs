@@ -3,25 +3,36 @@
 mod address;
 mod connect;
 mod denial;
+mod dialect;
+mod explain;
+mod judge;
+mod read;
 mod request;
 
 use std::{net::IpAddr, sync::Arc};
 
+use http::HeaderMap;
 use smallvec::SmallVec;
 
 pub(crate) use connect::connect;
 pub use denial::{Cause, Denial};
-pub use request::Allowed;
+pub use dialect::{Answer, Dialect};
+pub use judge::Allowed;
+pub use read::Appetite;
+pub use request::{Request, Ruling};
 
-use crate::{Host, Target, policy::endpoint::Endpoint};
+use crate::{
+    Host, Target,
+    policy::{endpoint::Endpoint, group::Group},
+};
 
 /// Leave for one program to connect to one host and port. It does not borrow the policy.
 #[derive(Clone, Debug)]
 pub struct Grant {
     host: Host,
     port: u16,
-    /// Every endpoint that matches, by [`Handling`] and then by rule. Never empty.
-    endpoints: SmallVec<[Arc<Endpoint>; 4]>,
+    /// Every group of endpoints that matches, by [`Handling`] and then by rule. Never empty.
+    groups: SmallVec<[Arc<Group>; 4]>,
 }
 
 /// What an endpoint asks for a connection. When several match, the earliest variant prevails.
@@ -43,9 +54,9 @@ impl Handling {
 }
 
 impl Grant {
-    /// Whether request rules apply, so that each request needs [`request`](Self::request).
+    /// Whether request rules apply, so that each request needs a [`ruling`](Self::ruling).
     pub fn inspects(&self) -> bool {
-        self.endpoints[0].rest.is_some()
+        self.groups[0].rest.is_some()
     }
 
     /// Whether an endpoint says `tls: skip`. Never true of a grant that inspects.
@@ -58,9 +69,14 @@ impl Grant {
         self.prevailing().any(|endpoint| endpoint.raw_tcp)
     }
 
+    /// Whether each endpoint that leaves the connection untouched says `allow_uninspected_credentials: true`.
+    pub fn forgoes_credentials(&self) -> bool {
+        (self.skips_tls() || self.is_raw_tcp()) && self.prevailing().all(|endpoint| endpoint.forgoes_credentials)
+    }
+
     /// The key of the deciding rule: of those that inspect, if any do, the first in alphabetical order.
     pub fn rule(&self) -> &str {
-        &self.endpoints[0].rule
+        &self.groups[0].rule
     }
 
     /// Decides an address that the host resolved to.
@@ -71,18 +87,22 @@ impl Grant {
         address::check(self, address.to_canonical())
     }
 
-    /// Decides a request. A grant that does not inspect allows them all.
+    /// Decides a request that has no headers and no body.
     pub fn request(&self, method: &str, target: &Target) -> Result<Allowed, Denial> {
-        request::judge(self, method, target)
+        self.ruling(Request { method, target, headers: &HeaderMap::new(), upgrades: false }, &[]).verdict
     }
 
     /// The endpoints that set how the connection is handled.
     fn prevailing(&self) -> impl Iterator<Item = &Endpoint> {
-        let handling = Handling::of(&self.endpoints[0]);
-        self.endpoints.iter().map(Arc::as_ref).take_while(move |endpoint| Handling::of(endpoint) == handling)
+        let handling = Handling::of(&self.groups[0]);
+        self.groups
+            .iter()
+            .map(|group| -> &Endpoint { group })
+            .take_while(move |endpoint| Handling::of(endpoint) == handling)
     }
 
-    fn authority(&self) -> String {
+    /// `host:port`.
+    pub fn authority(&self) -> String {
         self.host.with_port(self.port)
     }
 }

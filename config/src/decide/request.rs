@@ -1,168 +1,187 @@
-//! Whether a request may be forwarded.
+//! Chooses the protocol in which a request or a WebSocket's message is read, and has what it does judged.
 
-use std::sync::Arc;
+use http::HeaderMap;
 
 use super::{
-    Cause, Denial, Grant,
-    denial::{list, literal, quoted},
+    Allowed, Appetite, Denial, Dialect, Grant,
+    denial::list,
+    judge::{Case, judge},
+    read::{Fault, Reader, envelope, git},
 };
 use crate::{
     Target,
-    policy::endpoint::{Allows, Rest},
-    text::clip,
+    action::{Action, CALL_TOOL, Call, LIST_TOOLS, WEBSOCKET_TEXT},
+    policy::{matcher::Head, protocol::Protocol},
 };
 
-/// Leave to forward one request.
-#[derive(Clone, Debug)]
-pub struct Allowed {
-    rule: Arc<str>,
-    audited: Option<Denial>,
-}
-
-impl Allowed {
-    /// The key of the deciding rule.
-    pub fn rule(&self) -> &str {
-        &self.rule
-    }
-
-    /// The denial to record, when only `enforcement: audit` lets the request through.
-    pub fn audited(&self) -> Option<&Denial> {
-        self.audited.as_ref()
-    }
-}
-
-/// A request under one reading of its path.
+/// A request's head.
 #[derive(Clone, Copy)]
-struct Request<'a> {
-    grant: &'a Grant,
-    method: &'a str,
-    target: &'a Target<'a>,
-    path: &'a str,
+pub struct Request<'a> {
+    /// As it came.
+    pub method: &'a str,
+    /// The path and query.
+    pub target: &'a Target<'a>,
+    /// As they came.
+    pub headers: &'a HeaderMap,
+    /// Whether it is a `GET` without a body that asks for a WebSocket.
+    pub upgrades: bool,
 }
 
-type Candidate<'a> = (&'a Arc<str>, &'a Rest);
-
-pub fn judge(grant: &Grant, method: &str, target: &Target) -> Result<Allowed, Denial> {
-    if !grant.inspects() {
-        return Ok(Allowed { rule: grant.endpoints[0].rule.clone(), audited: None });
-    }
-    let written = Request { grant, method, target, path: target.decoded_path() };
-    let resplit = target.resplit_path().map(|path| Request { path, ..written });
-    let denied = |audits| written.denied(audits).or_else(|| resplit?.denied(audits));
-
-    if let Some((_, denial)) = denied(false) {
-        return Err(denial);
-    }
-    let mut allowed = written.allowed(Request::not_allowed)?;
-    if let Some(resplit) = resplit
-        && !written.allowing().any(|(rule, rest)| rest.allows_encoded_slash && written.expired(rule).is_none())
-    {
-        let second = resplit.allowed(|request| request.not_allowed_once_decoded(&allowed.rule))?;
-        if allowed.audited.is_none() && second.audited.is_some() {
-            allowed = second;
-        }
-    }
-    Ok(match denied(true) {
-        Some((rule, denial)) => Allowed { rule: rule.clone(), audited: Some(denial) },
-        None => allowed,
-    })
+/// The decision on a request, and what is needed to carry it out.
+#[derive(Debug)]
+pub struct Ruling {
+    /// Whether to forward it.
+    pub verdict: Result<Allowed, Denial>,
+    /// The operations, methods, tools or refs that it names. Never a value.
+    pub operation: Option<String>,
+    /// How its client is told of a refusal.
+    pub dialect: Dialect,
+    /// Whether rules on methods and paths alone decide it. No other request may open a WebSocket.
+    pub is_plain: bool,
+    /// Whether the response may list MCP tools, of which it must keep only those that [`Grant::lists_tool`].
+    pub may_list_tools: bool,
 }
 
-impl<'a> Request<'a> {
-    fn inspecting(self) -> impl Iterator<Item = Candidate<'a>> {
-        self.grant.endpoints.iter().filter_map(|endpoint| Some((&endpoint.rule, endpoint.rest.as_ref()?)))
+impl Ruling {
+    fn plain(verdict: Result<Allowed, Denial>) -> Self {
+        Self { verdict, operation: None, dialect: Dialect::default(), is_plain: true, may_list_tools: false }
     }
 
-    /// The endpoints whose own `path` holds the request.
-    fn candidates(self) -> impl Iterator<Item = Candidate<'a>> {
-        self.inspecting().filter(move |(_, rest)| rest.path.as_ref().is_none_or(|own| own.glob.matches(self.path)))
+    fn of(case: Case, actions: Result<Vec<Action>, Fault>, dialect: Dialect) -> Self {
+        let all = actions.as_deref().unwrap_or_default();
+        let lists = |action: &Action| match action {
+            Action::Call(call) => call.method == LIST_TOOLS,
+            // An event stream also replays the responses that a client has missed.
+            other => matches!(other, Action::McpStream),
+        };
+        let may_list_tools = all.iter().any(lists);
+        let operation = Some(list(all.iter().filter(|action| action.is_named()))).filter(|names| !names.is_empty());
+        let verdict = actions.map_err(|fault| case.unreadable(fault)).and_then(|actions| judge(case, &actions));
+        Self { verdict, operation, dialect, is_plain: false, may_list_tools }
     }
+}
 
-    /// The candidate with the most literal `path`. In a tie, one that enforces.
-    fn selected(self) -> Option<Candidate<'a>> {
-        self.candidates().min_by_key(|(_, rest)| (std::cmp::Reverse(rest.rank()), rest.audits))
-    }
-
-    fn query(self) -> &'a str {
-        self.target.query().unwrap_or_default()
-    }
-
-    fn fits(self, rest: &Rest) -> bool {
-        match &rest.allows {
-            Allows::Preset(access) => access.covers(self.method),
-            Allows::Rules(rules) => rules.iter().any(|rule| rule.matches(self.method, self.path, self.query())),
+impl Grant {
+    /// How much of the body [`ruling`](Self::ruling) needs, if any.
+    pub fn appetite(&self, request: Request) -> Option<Appetite> {
+        match self.protocol_of(request).ok()? {
+            Protocol::Rest | Protocol::Websocket => None,
+            Protocol::Git => git::sends_commands(request).then(Appetite::commands),
+            protocol => Some(Appetite::whole(self.reader(request.target, protocol).limit())),
         }
     }
 
-    /// The candidates that allow the request, but for those that a more literal one in the same rule overrides.
-    fn allowing(self) -> impl Iterator<Item = Candidate<'a>> {
-        self.candidates().filter(move |(rule, rest)| {
-            self.fits(rest)
-                && !self.candidates().any(|(its_rule, other)| its_rule == *rule && other.rank() > rest.rank())
-        })
-    }
-
-    fn allowed(self, explain: impl FnOnce(Self) -> Denial) -> Result<Allowed, Denial> {
-        if let Some((rule, _)) = self.allowing().find(|(rule, _)| self.expired(rule).is_none()) {
-            return Ok(Allowed { rule: rule.clone(), audited: None });
+    /// Decides a request, of whose body as much has been read as its [`appetite`](Self::appetite) asks for.
+    /// A grant that does not inspect allows them all.
+    pub fn ruling(&self, request: Request, body: &[u8]) -> Ruling {
+        if !self.inspects() {
+            return Ruling::plain(Ok(Allowed::by(&self.groups[0].rule)));
         }
-        let auditing = self.selected().filter(|(_, rest)| rest.audits);
-        let expired = self.allowing().chain(auditing).find_map(|(rule, _)| Some((rule, self.expired(rule)?)));
-        let denial = expired.map_or_else(|| explain(self), |(rule, at)| Denial::expired(&self.what(), rule, at));
-        match auditing {
-            Some((rule, _)) if self.expired(rule).is_none() => {
-                Ok(Allowed { rule: rule.clone(), audited: Some(denial) })
+        let case = self.case(request.method, request.target, request.upgrades);
+        let mut ruling = match self.protocol_of(request) {
+            Err(fault) => Ruling::plain(Err(case.unreadable(fault))),
+            Ok(Protocol::Rest | Protocol::Websocket) => Ruling::plain(judge(case, &[Action::Http])),
+            Ok(protocol) => {
+                let mut reader = self.reader(request.target, protocol);
+                let actions = reader.request(request, body);
+                let ruling = Ruling::of(Case { is_socket: false, ..case }, actions, reader.dialect);
+                Ruling { may_list_tools: ruling.may_list_tools && protocol == Protocol::Mcp, ..ruling }
             }
-            _ => Err(denial),
+        };
+        if let (Ok(allowed), Err(fault)) = (&mut ruling.verdict, envelope::check_overrides(request)) {
+            // Another method or path may be one that any endpoint here denies.
+            match self.groups.iter().all(|group| group.only_audits) {
+                true => allowed.audit(&self.groups[0].rule, case.unreadable(fault)),
+                false => ruling.verdict = Err(case.unreadable(fault)),
+            }
         }
+        ruling
     }
 
-    fn expired(self, rule: &str) -> Option<jiff::Timestamp> {
-        self.grant.endpoints.iter().find(|endpoint| *endpoint.rule == *rule)?.expired
+    /// How much of a message on a WebSocket at `target` the rules need, if any.
+    pub fn message_appetite(&self, target: &Target) -> Option<Appetite> {
+        let reader = self.socket_reader(target)?;
+        reader.reads_graphql().then(|| Appetite::whole(reader.limit()))
     }
 
-    /// The first deny rule that matches, among the endpoints that audit or among those that enforce.
-    fn denied(self, audits: bool) -> Option<(&'a Arc<str>, Denial)> {
-        self.candidates().filter(|(_, rest)| rest.audits == audits).find_map(|(rule, rest)| {
-            let deny = rest.denies.iter().find(|deny| deny.matches(self.method, self.path, self.query()))?;
-            let summary = clip(&deny.summary);
-            let fix = format!("in policy.yaml, remove or narrow `{summary}` in deny_rules of network_policies.{rule}");
-            Some((rule, self.denial(Cause::DenyRule, rule, &format!("rule {rule} denies {summary}"), fix)))
-        })
+    /// Decides a client's message on a WebSocket at `target`, unless no rule speaks of such a message.
+    pub fn message_ruling(&self, target: &Target, is_text: bool, message: &[u8]) -> Option<Ruling> {
+        let (mut reader, case) = (self.socket_reader(target)?, self.case(WEBSOCKET_TEXT, target, true));
+        if !reader.reads_graphql() {
+            return is_text.then(|| Ruling::plain(judge(case, &[Action::Http])));
+        }
+        let actions = reader.message(is_text, message);
+        Some(Ruling { may_list_tools: false, ..Ruling::of(case, actions, reader.dialect) })
     }
 
-    fn not_allowed(self) -> Denial {
-        let Grant { host, port, .. } = self.grant;
-        let allow = format!("{{allow: {{method: {}, path: {}}}}}", literal(self.method), literal(self.target.path()));
-        let slash = if self.target.resplit_path().is_some() { ", allow_encoded_slash: true" } else { "" };
-        let scope = self.selected().and_then(|(_, rest)| rest.path.as_ref());
-        let path = scope.map(|scope| format!(", path: {}", quoted(&scope.pattern))).unwrap_or_default();
-        let endpoint = format!("{{host: '{host}', port: {port}{path}, rules: [{allow}]{slash}}}");
-        let add_endpoint = |rule| format!("in policy.yaml, add to network_policies.{rule}.endpoints: {endpoint}");
-        let Some((rule, rest)) = self.selected() else {
-            let rule = &self.grant.endpoints[0].rule;
-            let why = format!("it is outside the `path` of every endpoint in rule {rule}");
-            return self.denial(Cause::RequestNotAllowed, rule, &why, add_endpoint(rule));
+    /// Whether a call of this MCP tool at `target` would be forwarded, with the right arguments.
+    pub fn lists_tool(&self, target: &Target, tool: &str) -> bool {
+        let call = Call { method: CALL_TOOL.into(), tool: Some(tool.into()), arguments: None };
+        self.reader(target, Protocol::Mcp).check_tool_name(tool).is_ok()
+            && judge(self.case("POST", target, false), &[Action::Call(call)]).is_ok()
+    }
+
+    fn case<'a>(&'a self, method: &'a str, target: &'a Target, is_socket: bool) -> Case<'a> {
+        let head = Head { method, path: target.decoded_path(), query: target.query().unwrap_or_default() };
+        Case { grant: self, target, head, is_socket, action: &Action::Http }
+    }
+
+    fn reader<'a>(&'a self, target: &'a Target, protocol: Protocol) -> Reader<'a> {
+        let holding = readings(target).flat_map(|path| self.holding(path));
+        Reader::new(protocol, holding.map(|ruled| ruled.rest).filter(|rest| rest.protocol == protocol).collect())
+    }
+
+    fn socket_reader<'a>(&'a self, target: &'a Target) -> Option<Reader<'a>> {
+        let is_ruled = readings(target).any(|path| self.protocol_at(path, true) == Some(Protocol::Websocket));
+        is_ruled.then(|| self.reader(target, Protocol::Websocket))
+    }
+
+    fn protocol_of(&self, request: Request) -> Result<Protocol, Fault> {
+        if !self.groups.iter().any(|group| group.is_mixed) {
+            return Ok(Protocol::Rest);
+        }
+        let path = request.target.decoded_path();
+        // A server may ignore the wish for a WebSocket, and run what the URL says.
+        let is_socket = request.upgrades && !envelope::has_operation_in_url(request.target);
+        let at = |path: &str| match git::is_git(path) && self.holding(path).any(|it| it.rest.protocol == Protocol::Git)
+        {
+            true => Some(Protocol::Git),
+            false => self.protocol_at(path, is_socket).map(|found| match found {
+                Protocol::Rest if request.upgrades => self.protocol_at(path, true).unwrap_or(found),
+                _ => found,
+            }),
         };
-        let why = match &rest.allows {
-            Allows::Preset(access) => format!("rule {rule} is {}", access.as_str()),
-            Allows::Rules(rules) => format!("rule {rule} allows only {}", list(rules.iter().map(|r| &r.summary))),
+        let protocol = at(path).ok_or_else(|| {
+            let fix = "in policy.yaml, give each of these endpoints a `path` of its own";
+            Fault::ambiguous("endpoints of different protocols have an equal claim to its path", fix)
+        })?;
+        // Many servers route without regard to case or a final slash.
+        let is_claimed = |path: &str| at(path).is_none_or(|other| other != protocol && other != Protocol::Rest);
+        let is_misspelt = |path: &str| {
+            let (trimmed, lowered) = (path.trim_end_matches('/'), path.to_lowercase());
+            let spellings = [path, trimmed, &lowered, lowered.trim_end_matches('/')];
+            spellings[..if protocol == Protocol::Rest { 4 } else { 1 }].iter().any(|path| is_claimed(path))
         };
-        self.denial(Cause::RequestNotAllowed, rule, &why, add_endpoint(rule))
+        if readings(request.target).any(is_misspelt) {
+            let why = "a server may take its path for that of an endpoint with another protocol";
+            return Err(Fault::ambiguous(why, "have the client spell the path as that endpoint's `path` does"));
+        }
+        Ok(protocol)
     }
 
-    fn not_allowed_once_decoded(self, rule: &Arc<str>) -> Denial {
-        let why = format!("a server may read its path as {}, which no rule allows", clip(self.path));
-        let fix =
-            format!("in policy.yaml, set `allow_encoded_slash: true` on this endpoint in network_policies.{rule}");
-        self.denial(Cause::EncodedSlash, rule, &why, fix)
+    /// The protocol of the most literal endpoints on a path, git aside. `None` if they disagree on how to read a body.
+    pub(super) fn protocol_at(&self, path: &str, is_socket: bool) -> Option<Protocol> {
+        let rivals = || self.holding(path).map(|ruled| ruled.rest).filter(|rest| rest.protocol != Protocol::Git);
+        let rank = rivals().map(|rest| rest.rank()).max();
+        let protocols = || rivals().filter(|rest| Some(rest.rank()) == rank).map(|rest| rest.protocol);
+        if is_socket && protocols().any(|protocol| protocol == Protocol::Websocket) {
+            return Some(Protocol::Websocket);
+        }
+        let mut json = protocols().filter(|protocol| protocol.is_json());
+        json.next().map_or(Some(Protocol::Rest), |first| json.all(|other| other == first).then_some(first))
     }
+}
 
-    fn denial(self, cause: Cause, rule: &Arc<str>, why: &str, fix: String) -> Denial {
-        Denial::new(cause, Some(rule), format!("{}: {why}", self.what()), fix)
-    }
-
-    fn what(self) -> String {
-        format!("{} {} on {} is denied", clip(self.method), clip(self.target.path()), self.grant.authority())
-    }
+fn readings<'a>(target: &'a Target) -> impl Iterator<Item = &'a str> {
+    std::iter::once(target.decoded_path()).chain(target.resplit_path())
 }

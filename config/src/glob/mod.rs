@@ -3,10 +3,12 @@
 //! A glob is a literal prefix and a nondeterministic automaton: state `i` stands before `steps[i]`, and the state
 //! after the last step accepts. Matching takes time linear in the text and allocates nothing.
 
+mod index;
 mod parse;
 
 use std::ops::RangeInclusive;
 
+pub(crate) use index::Prefixes;
 pub(crate) use parse::{Syntax, escape};
 
 const WORDS: usize = 8;
@@ -14,13 +16,13 @@ const WORDS: usize = 8;
 /// The most steps after the literal prefix, so that a set of states fits on the stack.
 const MAX_STEPS: usize = WORDS * 64 - 1;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Glob {
     prefix: String,
     steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Step {
     /// Reads one character.
     One(Set),
@@ -30,7 +32,7 @@ enum Step {
     OptionalPair,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Set {
     Char(char),
     AnyBut(Option<char>),
@@ -111,6 +113,11 @@ impl Glob {
             }
             state += 1;
         }
+    }
+
+    /// What every text that it matches begins with.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
     }
 
     /// How many characters the glob spells out.

@@ -18,19 +18,26 @@ pub(crate) enum Syntax {
     AllowedValue,
     /// `*` crosses dots.
     DeniedValue,
+    /// A repository, a ref or an argument in a deny: `*` crosses `/`.
+    DeniedPath,
 }
 
 impl Syntax {
+    /// The same for a value in a deny, where no wildcard stops at the separator.
+    pub fn in_deny(self) -> Self {
+        if self.separator() == '/' { Self::DeniedPath } else { Self::DeniedValue }
+    }
+
     fn separator(self) -> char {
         match self {
-            Self::Path | Self::EndpointPath => '/',
+            Self::Path | Self::EndpointPath | Self::DeniedPath => '/',
             Self::Host | Self::AllowedValue | Self::DeniedValue => '.',
         }
     }
 
     /// The character that `*`, `?` and classes never match.
     fn barrier(self) -> Option<char> {
-        (!matches!(self, Self::EndpointPath | Self::DeniedValue)).then(|| self.separator())
+        (!matches!(self, Self::EndpointPath | Self::DeniedValue | Self::DeniedPath)).then(|| self.separator())
     }
 }
 

@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use serde_saphyr::Spanned;
 
 use super::{
-    matcher::{self, Effect, Matcher},
+    budget::Budget,
+    network::Rule,
+    protocol::Protocol,
+    rest::Rest,
     schema::{self, Text},
-    yaml::{Located, keyword},
+    yaml::{Located, entries, keyword},
 };
 use crate::{
     Error, Host, HostName,
@@ -18,13 +21,14 @@ use crate::{
     text::clip,
 };
 
-const UNSUPPORTED_PROTOCOLS: [&str; 5] = ["websocket", "graphql", "mcp", "json-rpc", "sql"];
-
 #[derive(Debug)]
 pub struct Endpoint {
     /// The position of its rule among all rules, which are sorted by key.
     pub rule_index: usize,
+    /// Its own position among all endpoints, which are sorted by rule.
+    pub position: usize,
     pub rule: Arc<str>,
+    pub budget: Option<Arc<Budget>>,
     /// When its rule expired, if it has. It then allows nothing, and restricts as it did.
     pub expired: Option<Timestamp>,
     pub hosts: Hosts,
@@ -33,6 +37,8 @@ pub struct Endpoint {
     pub allowed_ips: Vec<IpNet>,
     pub raw_tcp: bool,
     pub skips_tls: bool,
+    /// `allow_uninspected_credentials`.
+    pub forgoes_credentials: bool,
     pub rest: Option<Rest>,
 }
 
@@ -48,102 +54,59 @@ pub enum Hosts {
     Addresses,
 }
 
-/// An endpoint's request rules.
-#[derive(Debug)]
-pub struct Rest {
-    pub path: Option<Scope>,
-    pub audits: bool,
-    pub allows_encoded_slash: bool,
-    pub allows: Allows,
-    pub denies: Vec<Matcher>,
-}
-
-/// An endpoint's own `path`.
-#[derive(Debug)]
-pub struct Scope {
-    pub pattern: String,
-    pub glob: Glob,
-}
-
-#[derive(Debug)]
-pub enum Allows {
-    Preset(Access),
-    Rules(Vec<Matcher>),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Access {
-    ReadOnly,
-    ReadWrite,
-    Full,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Protocol {
-    Tcp,
-    Rest,
-}
-
-impl Scope {
-    fn compile(text: &Text) -> Result<Self, Error> {
-        Ok(Self { pattern: text.value.clone(), glob: matcher::path_glob(text, Syntax::EndpointPath)? })
-    }
-}
-
-impl Rest {
-    /// Among endpoints whose `path` holds a request, the highest rank is selected.
-    pub fn rank(&self) -> usize {
-        self.path.as_ref().map_or(0, |scope| scope.glob.literal_chars())
-    }
-}
-
-impl Access {
-    pub fn covers(self, method: &str) -> bool {
-        let methods: &[&str] = match self {
-            Self::ReadOnly => &["GET", "OPTIONS"],
-            Self::ReadWrite => &["GET", "OPTIONS", "POST", "PUT", "PATCH"],
-            Self::Full => return true,
-        };
-        methods.iter().any(|listed| matcher::covers(listed, method))
-    }
-
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "read-only",
-            Self::ReadWrite => "read-write",
-            Self::Full => "full",
-        }
-    }
-
-    /// From the narrowest to the widest.
-    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::ReadWrite, Self::Full];
-}
-
 impl Endpoint {
     pub(super) fn compile(
         spanned: &Spanned<schema::Endpoint>,
+        owner: &Rule,
         rule_index: usize,
-        rule: Arc<str>,
-        expired: Option<Timestamp>,
+        position: usize,
     ) -> Result<Self, Error> {
         let raw = &spanned.value;
         let protocol = protocol(&raw.protocol)?;
         let tls = keyword("tls", &raw.tls, &[("skip", true), ("terminate", false), ("passthrough", false)])?;
-        let (raw_tcp, skips_tls) = (protocol == Some(Protocol::Tcp), tls == Some(true));
+        let (raw_tcp, skips_tls) = (protocol == Some(None), tls == Some(true));
         let allowed_ips = entries("allowed_ips", &raw.allowed_ips)?.iter().map(range).collect::<Result<Vec<_>, _>>()?;
         let hosts = match &raw.host {
             Some(host) => hosts(host)?,
             None if allowed_ips.is_empty() => return Err(spanned.error("this endpoint has no `host`; add one")),
             None => Hosts::Addresses,
         };
-        let rest = rest(spanned, protocol)?;
+        refuse_rewrites(raw)?;
+        let rest = Rest::compile(spanned, protocol.flatten())?;
+        if rest.is_none() && owner.budget.is_some() {
+            return Err(spanned.error("a `budget` counts only what is inspected; add `access: full` or `rules` here"));
+        }
         if let (Some(_), Some(protocol), true) = (&rest, &raw.protocol, raw_tcp) {
             return Err(protocol.error("`protocol: tcp` has no requests to judge; write `rest`, or remove the rules"));
         }
         if let (Some(_), Some(tls), true) = (&rest, &raw.tls, skips_tls) {
             return Err(tls.error("`tls: skip` hides requests from this endpoint's rules; remove it, or the rules"));
         }
-        Ok(Self { rule_index, rule, expired, hosts, ports: ports(spanned)?, allowed_ips, raw_tcp, skips_tls, rest })
+        let (rule, budget) = (owner.key.clone(), owner.budget.clone());
+        let expired = owner.expiry.filter(|expiry| expiry.has_passed).map(|expiry| expiry.at);
+        Ok(Self {
+            rule_index,
+            position,
+            rule,
+            budget,
+            expired,
+            hosts,
+            ports: ports(spanned)?,
+            allowed_ips,
+            raw_tcp,
+            skips_tls,
+            forgoes_credentials: raw.allow_uninspected_credentials,
+            rest,
+        })
+    }
+
+    /// Whether it matches a host under whose name, suffix or kind it is indexed.
+    pub fn names(&self, host: &Host) -> bool {
+        match (&self.hosts, host) {
+            (Hosts::Wildcard { glob, .. }, Host::Name(name)) => glob.matches(name),
+            (Hosts::Addresses, Host::Ip(address)) => self.fits(*address),
+            (hosts, _) => matches!(hosts, Hosts::Exact(_)),
+        }
     }
 
     /// Whether `allowed_ips`, if there is one, holds the address.
@@ -152,25 +115,26 @@ impl Endpoint {
     }
 }
 
-fn protocol(word: &Option<Text>) -> Result<Option<Protocol>, Error> {
-    if let Some(word) = word
-        && UNSUPPORTED_PROTOCOLS.iter().any(|name| name.eq_ignore_ascii_case(&word.value))
-    {
-        let name = &word.value;
-        return Err(word.error(format!(
-            "`protocol: {name}` is not supported by this version of agent-box; use `rest` or `tcp`, or remove it"
-        )));
+/// `Some(None)` is `tcp`.
+fn protocol(word: &Option<Text>) -> Result<Option<Option<Protocol>>, Error> {
+    if let Some(word) = word.as_ref().filter(|word| word.value.eq_ignore_ascii_case("sql")) {
+        return Err(word.error("`protocol: sql` is not supported by this version of agent-box; use `tcp`"));
     }
-    keyword("protocol", word, &[("rest", Protocol::Rest), ("tcp", Protocol::Tcp)])
+    let choices = Protocol::ALL.iter().map(|protocol| (protocol.as_str(), Some(*protocol)));
+    keyword("protocol", word, &choices.chain([("tcp", None)]).collect::<Vec<_>>())
 }
 
-/// The entries of a list that may be absent, but not empty.
-fn entries<'a, T>(key: &str, list: &'a Option<Spanned<Vec<T>>>) -> Result<&'a [T], Error> {
-    match list {
-        Some(list) if list.value.is_empty() => Err(list.error(format!("`{key}` is empty; add an entry, or remove it"))),
-        Some(list) => Ok(&list.value),
-        None => Ok(&[]),
+/// These ask for credentials to be put into frames and bodies. Off, they say what is so anyway.
+fn refuse_rewrites(raw: &schema::Endpoint) -> Result<(), Error> {
+    for (key, flag) in [
+        ("websocket_credential_rewrite", &raw.websocket_credential_rewrite),
+        ("request_body_credential_rewrite", &raw.request_body_credential_rewrite),
+    ] {
+        if let Some(flag) = flag.as_ref().filter(|flag| flag.value) {
+            return Err(flag.error(format!("`{key}: true` is not supported by this version of agent-box; remove it")));
+        }
     }
+    Ok(())
 }
 
 fn ports(spanned: &Spanned<schema::Endpoint>) -> Result<Vec<u16>, Error> {
@@ -211,35 +175,4 @@ fn hosts(text: &Text) -> Result<Hosts, Error> {
     })?;
     let glob = Glob::parse(&pattern.to_ascii_lowercase(), Syntax::Host).map_err(|why| text.error(why))?;
     Ok(Hosts::Wildcard { glob, suffix })
-}
-
-fn rest(spanned: &Spanned<schema::Endpoint>, protocol: Option<Protocol>) -> Result<Option<Rest>, Error> {
-    let raw = &spanned.value;
-    let audits = keyword("enforcement", &raw.enforcement, &[("enforce", false), ("audit", true)])? == Some(true);
-    let access = keyword("access", &raw.access, &Access::ALL.map(|access| (access.as_str(), access)))?;
-    if let (Some(access), Some(_)) = (&raw.access, &raw.rules) {
-        return Err(access.error("`access` and `rules` exclude each other; keep one of them"));
-    }
-    let rules = entries("rules", &raw.rules)?.iter().map(|rule| Matcher::compile(&rule.allow, Effect::Allow));
-    let rules = rules.collect::<Result<Vec<_>, _>>()?;
-    let denies = entries("deny_rules", &raw.deny_rules)?.iter().map(|deny| Matcher::compile(deny, Effect::Deny));
-    let denies = denies.collect::<Result<Vec<_>, _>>()?;
-    let path = raw.path.as_ref().filter(|path| !path.value.is_empty());
-    let path = path.map(Scope::compile).transpose()?;
-    let allows = match access {
-        Some(access) => Allows::Preset(access),
-        None if !rules.is_empty() => Allows::Rules(rules),
-        None => {
-            let dependants = [
-                ("protocol: rest", protocol == Some(Protocol::Rest)),
-                ("deny_rules", !denies.is_empty()),
-                ("path", path.is_some()),
-            ];
-            return match dependants.iter().find(|(_, present)| *present) {
-                Some((key, _)) => Err(spanned.error(format!("`{key}` needs `access` or `rules`; add one of them"))),
-                None => Ok(None),
-            };
-        }
-    };
-    Ok(Some(Rest { path, audits, allows_encoded_slash: raw.allow_encoded_slash, allows, denies }))
 }

@@ -1,12 +1,17 @@
 //! `policy.yaml`: what the agent may do.
 
 pub(crate) mod binary;
+mod budget;
 pub(crate) mod endpoint;
 mod expiry;
+pub(crate) mod group;
 pub(crate) mod matcher;
 pub(crate) mod network;
+pub(crate) mod protocol;
+pub(crate) mod rest;
 mod sandbox;
 mod schema;
+mod site;
 mod yaml;
 
 use std::time::SystemTime;
@@ -14,6 +19,7 @@ use std::time::SystemTime;
 use sha2::{Digest as _, Sha256};
 
 pub use binary::Digest;
+pub use budget::Budget;
 pub use sandbox::{Filesystem, RunAs};
 
 use crate::{Denial, Error, Grant, Host, decide, text};

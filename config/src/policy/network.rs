@@ -8,9 +8,12 @@ use std::{
 
 use super::{
     binary::{Binary, Caller},
+    budget::Budget,
     endpoint::{Endpoint, Hosts},
     expiry::Expiry,
+    group::Group,
     schema,
+    site::Site,
 };
 use crate::{Error, Host};
 
@@ -18,9 +21,9 @@ use crate::{Error, Host};
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub rules: Vec<Rule>,
-    by_host: HashMap<Host, Vec<Arc<Endpoint>>>,
-    by_suffix: HashMap<String, Vec<Arc<Endpoint>>>,
-    hostless: Vec<Arc<Endpoint>>,
+    by_host: HashMap<Host, Site>,
+    by_suffix: HashMap<String, Site>,
+    hostless: Site,
     /// The rules that pin a binary.
     pinning: Vec<usize>,
 }
@@ -30,30 +33,47 @@ pub struct Rule {
     pub key: Arc<str>,
     pub name: Option<String>,
     pub binaries: Vec<Binary>,
+    /// In the file's order.
+    pub endpoints: Vec<Arc<Endpoint>>,
     pub expiry: Option<Expiry>,
+    pub budget: Option<Arc<Budget>>,
 }
 
 impl Network {
     pub(super) fn compile(rules: BTreeMap<String, schema::Rule>, now: SystemTime) -> Result<Self, Error> {
         let mut network = Self::default();
+        let mut position = 0;
         for (index, (key, raw)) in rules.into_iter().enumerate() {
             let key = Arc::<str>::from(key);
-            let expiry = raw.expires.as_ref().map(|text| Expiry::compile(text, now)).transpose()?;
-            let expired = expiry.filter(|expiry| expiry.has_passed).map(|expiry| expiry.at);
+            let mut rule = Rule {
+                endpoints: Vec::new(),
+                name: raw.name,
+                binaries: raw.binaries.into_iter().map(Binary::compile).collect::<Result<_, _>>()?,
+                expiry: raw.expires.map(|text| Expiry::compile(&text, now)).transpose()?,
+                budget: raw.budget.map(|raw| Budget::compile(&raw, key.clone()).map(Arc::new)).transpose()?,
+                key,
+            };
             for endpoint in &raw.endpoints {
-                let endpoint = Arc::new(Endpoint::compile(endpoint, index, key.clone(), expired)?);
-                let list = match &endpoint.hosts {
+                let endpoint = Arc::new(Endpoint::compile(endpoint, &rule, index, position)?);
+                let site = match &endpoint.hosts {
                     Hosts::Exact(host) => network.by_host.entry(host.clone()).or_default(),
                     Hosts::Wildcard { suffix, .. } => network.by_suffix.entry(suffix.to_string()).or_default(),
                     Hosts::Addresses => &mut network.hostless,
                 };
-                list.push(endpoint);
+                site.endpoints.push(endpoint.clone());
+                rule.endpoints.push(endpoint);
+                position += 1;
             }
-            let binaries: Vec<_> = raw.binaries.into_iter().map(Binary::compile).collect::<Result<_, _>>()?;
-            network.pinning.extend(binaries.iter().any(|binary| binary.pin.is_some()).then_some(index));
-            network.rules.push(Rule { key, name: raw.name, binaries, expiry });
+            network.pinning.extend(rule.binaries.iter().any(|binary| binary.pin.is_some()).then_some(index));
+            network.rules.push(rule);
         }
+        network.for_each_site(Site::group);
         Ok(network)
+    }
+
+    fn for_each_site(&mut self, job: fn(&mut Site, &[Rule])) {
+        let sites = self.by_host.values_mut().chain(self.by_suffix.values_mut()).chain([&mut self.hostless]);
+        sites.for_each(|site| job(site, &self.rules));
     }
 
     pub fn rule(&self, key: &str) -> Option<&Rule> {
@@ -62,17 +82,27 @@ impl Network {
 
     /// The endpoints that name this host, on any port.
     pub fn endpoints_of<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a Arc<Endpoint>> {
-        let (name, address) = match host {
+        self.sites_of(host).flat_map(|site| &site.endpoints).filter(|endpoint| endpoint.names(host))
+    }
+
+    /// The groups that match a connection, some more than once.
+    pub fn groups_of<'a>(
+        &'a self,
+        caller: Caller<'a>,
+        host: &'a Host,
+        port: u16,
+    ) -> impl Iterator<Item = &'a Arc<Group>> {
+        let groups = self.sites_of(host).flat_map(move |site| site.groups(port, caller.programs));
+        groups.filter(move |group| group.names(host) && self.rules[group.rule_index].admits(caller))
+    }
+
+    fn sites_of<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a Site> {
+        let (name, hostless) = match host {
             Host::Name(name) => (name.as_str(), None),
-            Host::Ip(address) => ("", Some(*address)),
+            Host::Ip(_) => ("", Some(&self.hostless)),
         };
-        let exact = self.by_host.get(host).into_iter().flatten();
         let suffixes = name.match_indices('.').filter_map(|(dot, _)| self.by_suffix.get(&name[dot + 1..]));
-        let wildcards = suffixes
-            .flatten()
-            .filter(|endpoint| matches!(&endpoint.hosts, Hosts::Wildcard { glob, .. } if glob.matches(name)));
-        let hostless = address.into_iter().flat_map(|address| self.hostless.iter().filter(move |e| e.fits(address)));
-        exact.chain(wildcards).chain(hostless)
+        self.by_host.get(host).into_iter().chain(suffixes).chain(hostless)
     }
 
     pub fn pinned(&self) -> impl Iterator<Item = &Binary> {
@@ -91,6 +121,7 @@ impl Network {
                 binary.real = Some(binary.glob.moved_to(real));
             }
         }
+        self.for_each_site(Site::index);
     }
 }
 

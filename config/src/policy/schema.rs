@@ -8,27 +8,8 @@ use serde_saphyr::Spanned;
 pub type Text = Spanned<String>;
 
 /// Keys of the format that this version refuses by name.
-pub const UNSUPPORTED_KEYS: &[&str] = &[
-    "network_middlewares",
-    "websocket_credential_rewrite",
-    "request_body_credential_rewrite",
-    "allow_uninspected_credentials",
-    "credential_binding",
-    "credential_signing",
-    "signing_service",
-    "signing_region",
-    "persisted_queries",
-    "graphql_persisted_queries",
-    "graphql_max_body_bytes",
-    "json_rpc",
-    "mcp",
-    "operation_type",
-    "operation_name",
-    "fields",
-    "tool",
-    "params",
-    "command",
-];
+pub const UNSUPPORTED_KEYS: &[&str] =
+    &["network_middlewares", "credential_signing", "signing_service", "signing_region", "command"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,6 +50,19 @@ pub struct Rule {
     pub binaries: Vec<Binary>,
     #[serde(deserialize_with = "not_null")]
     pub expires: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub budget: Option<Spanned<Budget>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    #[serde(deserialize_with = "not_null")]
+    pub requests: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub per: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub upload_bytes: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -99,23 +93,103 @@ pub struct Endpoint {
     #[serde(deserialize_with = "not_null")]
     pub rules: Option<Spanned<Vec<Allow>>>,
     #[serde(deserialize_with = "not_null")]
-    pub deny_rules: Option<Spanned<Vec<Matcher>>>,
+    pub deny_rules: Option<Spanned<Vec<Spanned<Matcher>>>>,
     pub allow_encoded_slash: bool,
+    pub persisted_queries: Option<Text>,
+    pub graphql_persisted_queries: BTreeMap<String, Operation>,
+    pub graphql_max_body_bytes: Option<Text>,
+    pub json_rpc: Option<JsonRpc>,
+    pub mcp: Option<Mcp>,
+    pub websocket_credential_rewrite: Option<Spanned<bool>>,
+    pub request_body_credential_rewrite: Option<Spanned<bool>>,
+    pub allow_uninspected_credentials: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Operation {
+    pub operation_type: Text,
+    pub operation_name: Option<String>,
+    #[serde(default)]
+    pub fields: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JsonRpc {
+    pub max_body_bytes: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mcp {
+    pub max_body_bytes: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub versions: Option<Spanned<Vec<Text>>>,
+    pub strict_tool_names: Option<bool>,
+    pub allow_all_known_mcp_methods: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Allow {
-    pub allow: Matcher,
+    pub allow: Spanned<Matcher>,
+}
+
+/// The keys of every protocol.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Matcher {
+    #[serde(deserialize_with = "not_null")]
+    pub method: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub path: Option<Text>,
+    pub query: BTreeMap<String, Spanned<Globs>>,
+    #[serde(deserialize_with = "not_null")]
+    pub operation_type: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub operation_name: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub fields: Option<Spanned<Vec<String>>>,
+    #[serde(deserialize_with = "not_null")]
+    pub tool: Option<Spanned<Globs>>,
+    #[serde(deserialize_with = "not_null")]
+    pub params: Option<Params>,
+    #[serde(deserialize_with = "not_null")]
+    pub arguments: Option<Spanned<BTreeMap<String, Spanned<Globs>>>>,
+    #[serde(deserialize_with = "not_null")]
+    pub operation: Option<Text>,
+    #[serde(deserialize_with = "not_null")]
+    pub repository: Option<Text>,
+    #[serde(rename = "ref", deserialize_with = "not_null")]
+    pub reference: Option<Spanned<Globs>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Matcher {
-    pub method: Text,
-    pub path: Text,
-    #[serde(default)]
-    pub query: BTreeMap<String, Spanned<Globs>>,
+pub struct Params {
+    pub name: Spanned<Globs>,
+}
+
+impl Matcher {
+    /// The keys that are present.
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            ("method", self.method.is_some()),
+            ("path", self.path.is_some()),
+            ("query", !self.query.is_empty()),
+            ("operation_type", self.operation_type.is_some()),
+            ("operation_name", self.operation_name.is_some()),
+            ("fields", self.fields.is_some()),
+            ("tool", self.tool.is_some()),
+            ("params", self.params.is_some()),
+            ("arguments", self.arguments.is_some()),
+            ("operation", self.operation.is_some()),
+            ("repository", self.repository.is_some()),
+            ("ref", self.reference.is_some()),
+        ];
+        keys.into_iter().filter_map(|(key, is_present)| is_present.then_some(key))
+    }
 }
 
 /// A glob, or `{any: [globs]}`.

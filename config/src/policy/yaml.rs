@@ -27,6 +27,9 @@ pub fn read(text: &str) -> Result<File, Error> {
 
 fn explain(error: &YamlError) -> String {
     match error {
+        YamlError::SerdeUnknownField { field, .. } if field == "credential_binding" => {
+            "`credential_binding` is not supported; list the host in the credential's `destinations` in box.toml".into()
+        }
         YamlError::SerdeUnknownField { field, .. } if UNSUPPORTED_KEYS.contains(&field.as_str()) => {
             format!("`{field}` is not supported by this version of agent-box; remove it")
         }
@@ -84,13 +87,31 @@ impl<T> Located for Spanned<T> {
 }
 
 /// The meaning of a key that takes one of a few words, in any letter case.
-pub fn keyword<T: Copy>(key: &str, word: &Option<Text>, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
-    let Some(word) = word else { return Ok(None) };
-    match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(&word.value)) {
-        Some((_, meaning)) => Ok(Some(*meaning)),
+pub fn keyword<T: Copy>(key: &str, text: &Option<Text>, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
+    text.as_ref().map(|text| word(key, text, choices)).transpose()
+}
+
+/// The same for a key that must be present, where `"*"` is `None`.
+pub fn keyword_or_any<T: Copy>(key: &str, text: &Text, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
+    let choices = choices.iter().map(|(choice, meaning)| (*choice, Some(*meaning)));
+    word(key, text, &choices.chain([("*", None)]).collect::<Vec<_>>())
+}
+
+pub fn word<T: Copy>(key: &str, text: &Text, choices: &[(&str, T)]) -> Result<T, Error> {
+    match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(&text.value)) {
+        Some((_, meaning)) => Ok(*meaning),
         None => {
             let words: Vec<_> = choices.iter().map(|(choice, _)| *choice).collect();
-            Err(word.error(format!("`{key}` cannot be `{}`; use one of {}", clip(&word.value), one_of(&words))))
+            Err(text.error(format!("`{key}` cannot be `{}`; use one of {}", clip(&text.value), one_of(&words))))
         }
+    }
+}
+
+/// The entries of a list that may be absent, but not empty.
+pub fn entries<'a, T>(key: &str, list: &'a Option<Spanned<Vec<T>>>) -> Result<&'a [T], Error> {
+    match list {
+        Some(list) if list.value.is_empty() => Err(list.error(format!("`{key}` is empty; add an entry, or remove it"))),
+        Some(list) => Ok(&list.value),
+        None => Ok(&[]),
     }
 }

@@ -1,34 +1,57 @@
 //! A request's body on its way to the server.
 
+use std::error::Error;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
+use crate::budget::Meter;
+
 /// The default is empty.
 #[derive(Default)]
-pub struct Upload(Option<Incoming>);
+pub struct Upload {
+    /// What was read to be judged.
+    pub read: Bytes,
+    /// What follows that.
+    pub rest: Option<Incoming>,
+    pub meter: Option<Rc<Meter>>,
+}
 
 impl From<Incoming> for Upload {
     fn from(body: Incoming) -> Self {
-        Self(Some(body).filter(|body| !body.is_end_stream()))
+        Self { rest: Some(body).filter(|body| !body.is_end_stream()), ..Self::default() }
     }
 }
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = Box<dyn Error + Send + Sync>;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        self.0.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(context))
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let Self { read, rest, meter } = &mut *self;
+        let frame = match rest {
+            _ if !read.is_empty() => Some(Frame::data(std::mem::take(read))),
+            Some(rest) => ready!(Pin::new(rest).poll_frame(context)).transpose()?,
+            None => None,
+        };
+        let data = frame.as_ref().and_then(Frame::data_ref);
+        if meter.as_ref().zip(data).is_some_and(|(meter, data)| !meter.passes(data.len() as u64)) {
+            return Poll::Ready(Some(Err("the upload is over its budget".into())));
+        }
+        Poll::Ready(frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(Body::is_end_stream)
+        self.read.is_empty() && self.rest.as_ref().is_none_or(Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+        match self.rest.as_ref().map_or(Some(0), |rest| rest.size_hint().exact()) {
+            Some(rest) => SizeHint::with_exact(rest.saturating_add(self.read.len() as u64)),
+            None => SizeHint::new(),
+        }
     }
 }

@@ -2,16 +2,20 @@
 //!
 //! Once `client` is accepted, a `session` serves its HTTP version. Whatever that is, each request passes through
 //! `request`, its body through [`crate::upstream::Upload`], and its response through `reply`. After an `upgrade`,
-//! bytes pass there.
+//! the `socket` judges messages. Where rules ask for it, `body` is read first, and `tools` sifts the response.
 
+mod body;
 mod client;
+mod frames;
 mod half_close;
 mod hops;
 mod reply;
 mod request;
 mod session;
+mod socket;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod upgrade;
 
 use std::rc::Rc;

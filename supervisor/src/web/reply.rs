@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use config::{Answer, Dialect};
 use h2::Reason;
 use http::header::{self, HeaderValue};
 use http::{Method, Request, Response, StatusCode, Version};
@@ -11,6 +12,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::ext::ReasonPhrase;
 
 use super::request::Exchange;
+use super::tools::TooLarge;
 use super::{hops, upgrade};
 use crate::gauge::Held;
 use crate::refusal::{Refusal, source_of};
@@ -18,6 +20,7 @@ use crate::refusal::{Refusal, source_of};
 const MAX_REASON_CHARS: usize = 1024;
 const GRPC: &str = "application/grpc";
 const GRPC_PERMISSION_DENIED: u16 = 7;
+const GRPC_RESOURCE_EXHAUSTED: u16 = 8;
 const GRPC_UNAVAILABLE: u16 = 14;
 
 /// A response's body, and what is held until its end.
@@ -68,23 +71,30 @@ impl Reply {
     }
 
     /// Many clients hide an error's body, so the reason phrase says it too.
-    pub fn explain(refusal: &Refusal, box_name: &str, manner: Manner, owed: Held) -> Response<Self> {
-        let Refusal { status, cause, message, fix, .. } = refusal;
-        let advice = match fix {
-            Some(fix) => format!("Fix for box {box_name}: {fix}"),
-            None => format!("Box {box_name} allows it"),
-        };
-        let lines = [format!("agent-box: {message}."), advice].map(|line| config::printable(&line));
+    pub fn explain(refusal: &Refusal, box_name: &str, manner: Manner, dialect: &Dialect, owed: Held) -> Response<Self> {
+        let Refusal { status, cause, retry_after, .. } = refusal;
+        let lines = words(refusal, box_name);
         let ascii = |character: char| if character.is_ascii() { character } else { '?' };
         let reason: String = lines.join(" ").chars().map(ascii).take(MAX_REASON_CHARS).collect();
 
-        let content = Content::Own((manner == Manner::Text).then(|| (lines.join("\n") + "\n").into()));
+        let answer = dialect.answer(cause, &lines[0], &lines[1]).filter(|_| status.is_client_error());
+        let Answer { content_type, body, needs_ok } = answer.unwrap_or_else(|| Answer {
+            content_type: "text/plain; charset=utf-8",
+            body: (lines.join("\n") + "\n").into(),
+            needs_ok: false,
+        });
+        let content = Content::Own((manner == Manner::Text).then(|| body.into()));
         let mut response = Response::new(Self { content, _owed: owed });
         let headers = response.headers_mut();
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert("x-agent-box-cause", HeaderValue::from_static(cause));
+        headers.extend(retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
         if manner == Manner::Grpc {
-            let code = if status.is_server_error() { GRPC_UNAVAILABLE } else { GRPC_PERMISSION_DENIED };
+            let code = match *status {
+                StatusCode::FORBIDDEN => GRPC_PERMISSION_DENIED,
+                StatusCode::TOO_MANY_REQUESTS => GRPC_RESOURCE_EXHAUSTED,
+                _ => GRPC_UNAVAILABLE,
+            };
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(GRPC));
             headers.insert("grpc-status", code.into());
             if let Ok(message) = reason.replace('%', "%25").try_into() {
@@ -92,10 +102,13 @@ impl Reply {
             }
             return response;
         }
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         if status.is_server_error() {
             // The fault may pass, and a new connection is decided afresh.
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        if needs_ok && *status == StatusCode::FORBIDDEN {
+            return response;
         }
         *response.status_mut() = *status;
         if let Ok(reason) = ReasonPhrase::try_from(reason) {
@@ -105,35 +118,72 @@ impl Reply {
     }
 }
 
+/// What was refused and what to do about it, each as one printable line.
+pub fn words(Refusal { message, fix, .. }: &Refusal, box_name: &str) -> [String; 2] {
+    let advice = match fix {
+        Some(fix) => format!("Fix for box {box_name}: {fix}"),
+        None => format!("Box {box_name} allows it"),
+    };
+    [format!("agent-box: {message}."), advice].map(|line| config::printable(&line))
+}
+
+type Polled = Poll<Option<Result<Frame<Bytes>, h2::Error>>>;
+
+fn poll_relayed(body: &mut Incoming, exchange: &Exchange, context: &mut Context) -> Polled {
+    Pin::new(body).poll_frame(context).map_err(|error| {
+        exchange.record(&Refusal::response_cut(&exchange.route.connection.place(), &error));
+        // These two would tell the client that all is well, or that nothing happened.
+        let is_honest = |reason: &Reason| ![Reason::NO_ERROR, Reason::REFUSED_STREAM].contains(reason);
+        let reason = source_of::<h2::Error>(&error).and_then(h2::Error::reason).filter(is_honest);
+        reason.unwrap_or(Reason::INTERNAL_ERROR).into()
+    })
+}
+
+/// Passes the body through the exchange's sieve, which goes when the data ends. Trailers end it too.
+fn poll_sifted(body: &mut Incoming, exchange: &mut Exchange, context: &mut Context) -> Polled {
+    while exchange.sieve.is_some() {
+        let data = ready!(poll_relayed(body, exchange, context)).transpose()?.and_then(|frame| frame.into_data().ok());
+        let connection = &exchange.route.connection;
+        let rules = connection.grant().ok().zip(exchange.request.target().ok());
+        let keep = |tool: &str| rules.as_ref().is_some_and(|(grant, target)| grant.lists_tool(target, tool));
+        let passed = match (data, &mut exchange.sieve) {
+            (Some(data), Some(sieve)) => sieve.feed(&data, &keep),
+            (_, sieve) => Ok(sieve.take().map(|mut sieve| sieve.finish(&keep)).unwrap_or_default()),
+        };
+        match passed {
+            Ok(passed) if passed.is_empty() => {}
+            Ok(passed) => return Poll::Ready(Some(Ok(Frame::data(passed.into())))),
+            Err(TooLarge) => {
+                exchange.record(&Refusal::unreadable_tools(&connection.place()));
+                return Poll::Ready(Some(Err(Reason::INTERNAL_ERROR.into())));
+            }
+        }
+    }
+    poll_relayed(body, exchange, context)
+}
+
 impl Body for Reply {
     type Data = Bytes;
     /// Resets an HTTP/2 stream with its reason, or an HTTP/1 connection.
     type Error = h2::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
-        Poll::Ready(match &mut self.content {
-            Content::Own(text) => text.take().map(|text| Ok(Frame::data(text))),
-            Content::Relayed(body, exchange) => ready!(Pin::new(body).poll_frame(context)).map(|frame| {
-                frame.map_err(|error| {
-                    exchange.record_cut(&error);
-                    // These two would tell the client that all is well, or that nothing happened.
-                    let is_honest = |reason: &Reason| ![Reason::NO_ERROR, Reason::REFUSED_STREAM].contains(reason);
-                    let reason = source_of::<h2::Error>(&error).and_then(h2::Error::reason).filter(is_honest);
-                    reason.unwrap_or(Reason::INTERNAL_ERROR).into()
-                })
-            }),
-        })
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
+        match &mut self.content {
+            Content::Own(text) => Poll::Ready(text.take().map(|text| Ok(Frame::data(text)))),
+            Content::Relayed(body, exchange) => poll_sifted(body, exchange, context),
+        }
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.content {
-            Content::Relayed(body, _) => body.is_end_stream(),
+            Content::Relayed(body, exchange) => exchange.sieve.is_none() && body.is_end_stream(),
             Content::Own(text) => text.is_none(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
+            Content::Relayed(_, Exchange { sieve: Some(_), .. }) => SizeHint::new(),
             Content::Relayed(body, _) => body.size_hint(),
             Content::Own(text) => SizeHint::with_exact(text.as_ref().map_or(0, Bytes::len) as u64),
         }

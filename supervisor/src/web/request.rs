@@ -1,16 +1,19 @@
 //! Judges one request in the form in which it will be forwarded, records it, and forwards it.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use config::{Allowed, Denial, Target};
+use config::{Allowed, Dialect, Grant, Ruling, Target};
 use http::header::{self, HeaderValue};
 use http::request::Parts;
-use http::{Method, Request, Response, StatusCode, Uri, Version};
+use http::{Request, Response, StatusCode, Uri, Version};
 use hyper::body::{Body, Incoming};
 use records::{Decision, Verdict};
 
-use super::{hops, upgrade};
-use crate::connection::{HTTP_PORT, HTTPS_PORT};
+use super::tools::Sieve;
+use super::{body, hops, upgrade};
+use crate::budget::Meter;
+use crate::connection::{Connection, HTTP_PORT, HTTPS_PORT};
 use crate::credentials::Outgoing;
 use crate::recorder::StagedPermit;
 use crate::refusal::Refusal;
@@ -19,79 +22,131 @@ use crate::upstream::{Lease, Route, Upload};
 
 /// A request whose response is under way.
 pub struct Exchange {
-    route: Rc<Route>,
+    pub route: Rc<Route>,
     pub request: Rc<Underway>,
+    /// For a response that may list MCP tools.
+    pub sieve: Option<Box<Sieve>>,
+    meter: Option<Rc<Meter>>,
     _lease: Lease,
 }
 
 impl Exchange {
-    pub fn record_cut(&self, error: &hyper::Error) {
-        let (connection, target) = (&self.route.connection, target_of(&self.request.uri));
-        let record = describe(&self.route, &self.request.method, &self.request.uri, &target);
-        connection.refuse(Some(record), &Refusal::response_cut(&connection.place(), error));
+    pub fn record(&self, refusal: &Refusal) {
+        let (Underway { method, uri, .. }, target) = (&*self.request, self.request.target());
+        let record = describe(&self.route, method.as_str(), target.as_ref().map_or(uri.path(), Target::path));
+        self.route.connection.refuse(Some(record), refusal);
     }
 }
 
-/// A refusal has been recorded by the time that it is returned.
-pub async fn forward(route: &Rc<Route>, request: Request<Incoming>) -> Result<(Response<Incoming>, Exchange), Refusal> {
+/// A body can run out of budget after its response has begun.
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.meter.as_ref().and_then(|meter| meter.refusal.get()).inspect(|refusal| self.record(refusal));
+    }
+}
+
+/// A refusal has been recorded by the time that it is returned, and `dialect` then says how to word it.
+pub async fn forward(
+    route: &Rc<Route>,
+    request: Request<Incoming>,
+    dialect: &mut Dialect,
+) -> Result<(Response<Incoming>, Exchange), Refusal> {
     let connection = &route.connection;
     let (mut head, body) = request.into_parts();
-    let underway = Rc::new(Underway { method: head.method.clone(), uri: head.uri.clone() });
-    let target = target_of(&underway.uri);
-    let record = describe(route, &underway.method, &underway.uri, &target);
+    let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
+    let underway =
+        Rc::new(Underway { method: head.method.clone(), uri: head.uri.clone(), upgrades, evidence: OnceCell::new() });
+    let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
+    let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
 
     let attempt = async {
         check_envelope(route, &head)?;
         let target = target.as_ref().map_err(Clone::clone)?;
-        let grant = connection.grant()?;
-        let allowed = grant.request(record.method, target)?;
+        let judged = config::Request { method: record.method, target, headers: &head.headers, upgrades };
+        let grant = read_enough(connection, judged, &mut upload).await?;
+        let Ruling { verdict, operation: named, dialect: spoken, is_plain, may_list_tools } =
+            grant.ruling(judged, &upload.read);
+        (operation, *dialect) = (named, spoken);
+        let allowed = verdict?;
+        let meter = Meter::open(&connection.supervisor.ledger, allowed.budgets(), upload.size_hint().lower())?;
+        upload.meter.clone_from(&meter);
+        if !is_plain {
+            underway.evidence.get_or_init(|| Box::new((head.headers.clone(), upload.read.clone())));
+        }
         connection.follow(&underway);
-        let protocol = upgrade::allowed(route, &grant, &head, !body.is_end_stream());
+
+        // The messages of a WebSocket would escape rules on bodies.
+        let protocol = upgrade::allowed(route, &grant, &head, upgrades && is_plain);
         rewrite(route, &mut head, target)?;
         if let Some(protocol) = &protocol {
             upgrade::restore(&mut head.headers, protocol.clone());
             // What follows a switch that no rule has seen is a tunnel again.
             connection.standing.is_inspected.update(|is_inspected| is_inspected && (grant.inspects() || route.is_tls));
         }
+        if may_list_tools {
+            head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
 
         let (host, port) = (&connection.host, connection.port);
         let outgoing = Outgoing { is_tls: route.is_tls, method: record.method, host, port, target };
         let credential = connection.supervisor.credentials.inject(&outgoing, &mut head.headers);
+        let record = records::Request { operation: operation.as_deref(), ..record };
         let permit = stage(route, record, &allowed, credential.as_deref()).written().await?;
 
-        let (response, lease) = route.send(permit, Request::from_parts(head, Upload::from(body))).await?;
+        let sent = route.send(permit, Request::from_parts(head, std::mem::take(&mut upload))).await;
+        if let Some(refusal) = meter.as_ref().and_then(|meter| meter.refusal.get()) {
+            return Err(refusal.clone());
+        }
+        let (mut response, lease) = sent?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS
             && !upgrade::is_agreed(protocol.as_ref(), response.headers())
         {
             let error = std::io::Error::other("it switched protocols unasked");
             return Err(Refusal::no_response(&connection.place(), &error));
         }
-        Ok((response, lease))
+        let sieve = if may_list_tools { sieve(connection, &mut response)? } else { None };
+        Ok((response, Exchange { route: route.clone(), request: underway.clone(), sieve, meter, _lease: lease }))
     };
-    match attempt.await {
-        Ok((response, lease)) => {
-            drop(target);
-            Ok((response, Exchange { route: route.clone(), request: underway, _lease: lease }))
+    let outcome = attempt.await;
+    if let Err(refusal) = &outcome {
+        let record = records::Request { operation: operation.as_deref(), ..record };
+        connection.refuse(Some(record), refusal).written().await;
+        if dialect.sends_first() && refusal.status == StatusCode::FORBIDDEN {
+            body::discard(&mut upload).await;
         }
-        Err(refusal) => {
-            connection.refuse(Some(record), &refusal).written().await;
-            Err(refusal)
+    }
+    outcome
+}
+
+/// The grant in force once as much of the body has been read as that very grant needs.
+async fn read_enough(
+    connection: &Connection,
+    request: config::Request<'_>,
+    upload: &mut Upload,
+) -> Result<Grant, Refusal> {
+    loop {
+        let grant = connection.grant()?;
+        let Some(mut appetite) = grant.appetite(request) else { return Ok(grant) };
+        if upload.rest.is_none() || appetite.is_sated(&upload.read) {
+            return Ok(grant);
         }
+        Box::pin(body::read(upload, appetite))
+            .await
+            .map_err(|error| Refusal::upload_cut(&connection.place(), &error))?;
     }
 }
 
-fn target_of(uri: &Uri) -> Result<Target<'_>, Denial> {
-    Target::parse(uri.path_and_query().map_or("", |target| target.as_str()))
+fn sieve(connection: &Connection, response: &mut Response<Incoming>) -> Result<Option<Box<Sieve>>, Refusal> {
+    let Some(sieve) = Sieve::of(response.headers()) else { return Ok(None) };
+    if response.headers().get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+        return Err(Refusal::unreadable_tools(&connection.place()));
+    }
+    response.headers_mut().remove(header::CONTENT_LENGTH);
+    Ok(Some(sieve.into()))
 }
 
-fn describe<'a>(
-    route: &Route,
-    method: &'a Method,
-    uri: &'a Uri,
-    target: &'a Result<Target, Denial>,
-) -> records::Request<'a> {
-    let path = target.as_ref().map_or(uri.path(), Target::path);
-    records::Request { method: method.as_str(), scheme: scheme(route).0, path }
+pub fn describe<'a>(route: &Route, method: &'a str, path: &'a str) -> records::Request<'a> {
+    records::Request { method, scheme: scheme(route).0, path, operation: None }
 }
 
 /// The scheme and its default port.
@@ -152,7 +207,7 @@ fn rewrite(route: &Route, head: &mut Parts, target: &Target) -> Result<(), Refus
     Ok(())
 }
 
-fn stage<'a>(
+pub fn stage<'a>(
     route: &'a Route,
     request: records::Request,
     allowed: &Allowed,

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 
+use config::Dialect;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
@@ -76,8 +77,8 @@ impl Session {
             Ok(()) => {
                 let http1::Parts { io, read_buf, .. } = served.into_parts();
                 let mut stream = io.into_inner();
-                if let Some((server, _request)) = self.switched.take() {
-                    Box::pin(upgrade::relay(&mut stream, read_buf, server.await?)).await;
+                if let (Some((server, request)), Mode::Judge(route)) = (self.switched.take(), &self.mode) {
+                    Box::pin(upgrade::relay(route, &request, &mut stream, read_buf, server.await?)).await;
                 }
                 // hyper leaves this out once a client has asked for an upgrade.
                 let _ = stream.shutdown().await;
@@ -129,9 +130,9 @@ impl Session {
         let (session, owed, sending) =
             (self.clone(), self.answers_owed.hold(), self.connection.supervisor.sending.hold());
         async move {
-            let manner = Manner::of(&request);
+            let (manner, mut dialect) = (Manner::of(&request), Dialect::default());
             let outcome = match &session.mode {
-                Mode::Judge(route) => request::forward(route, request).await,
+                Mode::Judge(route) => request::forward(route, request, &mut dialect).await,
                 Mode::Explain(refusal) => Err(refusal.clone()),
             };
             drop(sending);
@@ -144,7 +145,9 @@ impl Session {
                 }
                 // The client still has the body, and knows from this that it may send it again.
                 Err(refusal) if session.is_http2 && refusal.cause == DECLINED => Err(h2::Reason::REFUSED_STREAM.into()),
-                Err(refusal) => Ok(Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, owed)),
+                Err(refusal) => {
+                    Ok(Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed))
+                }
             }
         }
     }

@@ -7,19 +7,29 @@ use http::request::Parts;
 use http::{Method, Version};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, join, split};
 
+use super::socket;
 use crate::Stream;
+use crate::standing::Underway;
 use crate::upstream::Route;
 
 const WEBSOCKET: &[u8] = b"websocket";
 const BUFFER_BYTES: usize = 16 * 1024;
 
+/// Whether a request is the opening of a WebSocket.
+pub fn is_websocket(head: &Parts, has_body: bool) -> bool {
+    let is_named = |protocol: &HeaderValue| protocol.as_bytes().eq_ignore_ascii_case(WEBSOCKET);
+    head.version == Version::HTTP_11
+        && head.method == Method::GET
+        && !has_body
+        && head.headers.get(header::UPGRADE).is_some_and(is_named)
+}
+
 /// The protocol that a request may ask its server for. Any other wish is dropped, and the exchange stays HTTP.
-pub fn allowed(route: &Route, grant: &Grant, head: &Parts, has_body: bool) -> Option<HeaderValue> {
+pub fn allowed(route: &Route, grant: &Grant, head: &Parts, is_websocket: bool) -> Option<HeaderValue> {
     let protocol = head.headers.get(header::UPGRADE).filter(|_| head.version == Version::HTTP_11)?;
     let name = protocol.as_bytes().to_ascii_lowercase();
-    let is_websocket = name == WEBSOCKET && head.method == Method::GET && !has_body;
     // Plain HTTP without request rules has only its `Host` to keep to, which a switch to HTTP/2 or TLS would hide.
     let hides_host = name.windows(2).any(|part| part == b"h2") || name.windows(3).any(|part| part == b"tls");
     let is_unjudged = !route.is_tls && !grant.inspects() && !hides_host;
@@ -42,9 +52,14 @@ pub fn is_agreed(asked: Option<&HeaderValue>, headers: &HeaderMap) -> bool {
 }
 
 /// `early` is what the client sent before the switch. WebSocket has a closing frame, so a cut shows by itself.
-pub async fn relay(client: impl Stream, early: Bytes, server: Upgraded) {
-    let ((from_client, to_client), (from_server, to_server)) = (split(client), split(TokioIo::new(server)));
-    tokio::join!(carry(AsyncReadExt::chain(&early[..], from_client), to_server), carry(from_server, to_client));
+pub async fn relay(route: &Route, request: &Underway, client: impl Stream, early: Bytes, server: Upgraded) {
+    let (from_client, to_client) = split(client);
+    let (from_client, server) = (AsyncReadExt::chain(&early[..], from_client), TokioIo::new(server));
+    if route.connection.standing.is_inspected.get() {
+        return socket::relay(route, request, join(from_client, to_client), server).await;
+    }
+    let (from_server, to_server) = split(server);
+    tokio::join!(carry(from_client, to_server), carry(from_server, to_client));
 }
 
 /// However one direction ends, the other still delivers what it has, which may be the closing frame.

@@ -1,61 +1,55 @@
-//! One entry of `rules` or `deny_rules`.
+//! Rules on a request's method, path and query.
 
 use std::borrow::Cow;
 
-use super::{
-    schema::{self, Text},
-    yaml::Located,
-};
+use serde_saphyr::Spanned;
+
+use super::{Effect, Head, Kind, globs, required};
 use crate::{
     Error,
+    action::WEBSOCKET_TEXT,
     glob::{self, Glob, Syntax},
+    policy::{
+        protocol::Protocol,
+        schema::{self, Text},
+        yaml::Located,
+    },
     target,
     text::clip,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Allow,
-    Deny,
-}
-
 #[derive(Debug)]
-pub struct Matcher {
-    effect: Effect,
+pub struct HttpMatcher {
     /// In upper case; `None` is any method.
-    method: Option<String>,
-    path: Glob,
-    query: Vec<(String, Vec<Glob>)>,
-    /// The method and path as written, and the query's keys.
-    pub summary: String,
+    pub method: Option<String>,
+    pub path: Glob,
+    pub query: Vec<(String, Vec<Glob>)>,
 }
 
-impl Matcher {
-    pub(super) fn compile(raw: &schema::Matcher, effect: Effect) -> Result<Self, Error> {
-        let syntax = if effect == Effect::Allow { Syntax::AllowedValue } else { Syntax::DeniedValue };
-        let mut summary = format!("{} {}", raw.method.value, raw.path.value);
-        let mut query = Vec::new();
-        for (key, patterns) in &raw.query {
-            if patterns.value.0.is_empty() {
-                return Err(patterns.error("`any` is empty; list at least one glob"));
-            }
-            let globs = patterns.value.0.iter().map(|pattern| Glob::parse(pattern, syntax));
-            summary.extend([if query.is_empty() { " with query " } else { ", " }, key]);
-            query.push((key.clone(), globs.collect::<Result<_, _>>().map_err(|why| patterns.error(why))?));
-        }
-        Ok(Self { effect, method: method(&raw.method)?, path: path_glob(&raw.path, Syntax::Path)?, query, summary })
+pub fn compile(raw: &Spanned<schema::Matcher>, effect: Effect, protocol: Protocol) -> Result<(Kind, String), Error> {
+    let (verb, path) = (required(raw, "method", &raw.value.method)?, required(raw, "path", &raw.value.path)?);
+    let syntax = if effect == Effect::Allow { Syntax::AllowedValue } else { Syntax::DeniedValue };
+    let mut summary = format!("{} {}", verb.value, path.value);
+    let mut query = Vec::new();
+    for (key, patterns) in &raw.value.query {
+        summary.extend([if query.is_empty() { " with query " } else { ", " }, key]);
+        query.push((key.clone(), globs(patterns, &patterns.value.0, syntax)?));
     }
+    let matcher = HttpMatcher { method: method(verb, protocol)?, path: path_glob(path, Syntax::Path)?, query };
+    Ok((Kind::Http(matcher), summary))
+}
 
-    pub fn matches(&self, method: &str, path: &str, query: &str) -> bool {
+impl HttpMatcher {
+    pub fn matches(&self, effect: Effect, Head { method, path, query }: Head) -> bool {
         self.method.as_deref().is_none_or(|listed| covers(listed, method))
             && self.path.matches(path)
-            && self.query.iter().all(|(key, globs)| self.matches_values(key, globs, query))
+            && self.query.iter().all(|(key, globs)| Self::matches_values(effect, key, globs, query))
     }
 
     /// Some servers split a query at `;` as well as at `&`, so the values that they would see count too.
-    fn matches_values(&self, key: &str, globs: &[Glob], query: &str) -> bool {
+    fn matches_values(effect: Effect, key: &str, globs: &[Glob], query: &str) -> bool {
         let fits = |value: Cow<str>| globs.iter().any(|glob| glob.matches(&value));
-        match self.effect {
+        match effect {
             Effect::Allow => {
                 let after_semicolons = query.split('&').flat_map(|pair| pair.split(';').skip(1));
                 values(query, key).next().is_some()
@@ -75,12 +69,12 @@ pub fn covers(listed: &str, method: &str) -> bool {
     listed.eq_ignore_ascii_case(method) || (listed == "GET" && method.eq_ignore_ascii_case("HEAD"))
 }
 
-fn method(text: &Text) -> Result<Option<String>, Error> {
+fn method(text: &Text, protocol: Protocol) -> Result<Option<String>, Error> {
     let method = text.value.to_ascii_uppercase();
     match method.as_str() {
         "*" => Ok(None),
-        "WEBSOCKET_TEXT" => {
-            Err(text.error("`WEBSOCKET_TEXT` is not supported by this version of agent-box; remove it"))
+        WEBSOCKET_TEXT if protocol != Protocol::Websocket => {
+            Err(text.error("`WEBSOCKET_TEXT` needs `protocol: websocket`; add that to the endpoint"))
         }
         _ if !method.is_empty() && method.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)) => {
             Ok(Some(method))
@@ -90,7 +84,7 @@ fn method(text: &Text) -> Result<Option<String>, Error> {
 }
 
 /// Compiles a glob over decoded request paths, and refuses one that no canonical path can match.
-pub(super) fn path_glob(text: &Text, syntax: Syntax) -> Result<Glob, Error> {
+pub fn path_glob(text: &Text, syntax: Syntax) -> Result<Glob, Error> {
     let pattern = &text.value;
     let fix = if !is_rooted(pattern) {
         "start it with `/`, or write \"/**\" for every path"
@@ -104,11 +98,11 @@ pub(super) fn path_glob(text: &Text, syntax: Syntax) -> Result<Glob, Error> {
     Err(text.error(format!("the path `{}` can never match; {fix}", clip(pattern))))
 }
 
-pub(super) fn is_rooted(pattern: &str) -> bool {
+pub fn is_rooted(pattern: &str) -> bool {
     pattern.starts_with('/') || pattern == "**" || pattern.starts_with("**/")
 }
 
-pub(super) fn is_resolved(pattern: &str) -> bool {
+pub fn is_resolved(pattern: &str) -> bool {
     !pattern.contains("//") && !pattern.split('/').any(|segment| matches!(segment, "." | ".."))
 }
 

@@ -1,0 +1,82 @@
+//! Endpoints that every connection matches together, indexed by path, so that a decision does not grow with their number.
+
+use std::{ops::Deref, sync::Arc};
+
+use super::{endpoint::Endpoint, matcher::Effect, matcher::Matcher, protocol::Protocol, rest::Rest};
+use crate::glob::Prefixes;
+
+/// Its endpoints differ only in their rule and request rules. For all else, the first stands for them.
+#[derive(Debug)]
+pub struct Group {
+    /// By rule. Never empty.
+    endpoints: Vec<Arc<Endpoint>>,
+    scopes: Prefixes<usize>,
+    clauses: Prefixes<(usize, Effect, Option<usize>)>,
+    /// Whether some protocol here is not `rest`.
+    pub is_mixed: bool,
+    /// Whether no request rule here is enforced.
+    pub only_audits: bool,
+}
+
+/// An endpoint with request rules.
+#[derive(Clone, Copy)]
+pub struct Ruled<'a> {
+    pub endpoint: &'a Endpoint,
+    pub rest: &'a Rest,
+}
+
+impl Deref for Group {
+    type Target = Endpoint;
+
+    fn deref(&self) -> &Endpoint {
+        &self.endpoints[0]
+    }
+}
+
+impl Group {
+    pub fn new(endpoints: Vec<Arc<Endpoint>>) -> Self {
+        let (mut scopes, mut clauses, mut is_mixed) = (Vec::new(), Vec::new(), false);
+        let mut has_plain = [false; 2];
+        for (at, rest) in endpoints.iter().enumerate().filter_map(|(at, endpoint)| Some((at, endpoint.rest.as_ref()?)))
+        {
+            let scope = rest.path.as_ref().map_or("", |scope| scope.glob.prefix());
+            let is_plain = rest.protocol == Protocol::Rest && rest.path.is_none();
+            if !is_plain || !std::mem::replace(&mut has_plain[usize::from(rest.audits)], true) {
+                scopes.push((scope, at));
+            }
+            is_mixed |= rest.protocol != Protocol::Rest;
+            clauses.extend(rest.has_blanket().then_some((scope, (at, Effect::Allow, None))));
+            for (index, matcher) in rest.allow_rules().iter().enumerate().chain(rest.denies.iter().enumerate()) {
+                let prefix = std::cmp::max_by_key(scope, matcher.path_prefix(), |prefix| prefix.len());
+                clauses.push((prefix, (at, matcher.effect, Some(index))));
+            }
+        }
+        let only_audits = endpoints.iter().flat_map(|endpoint| &endpoint.rest).all(|rest| rest.audits);
+        Self {
+            scopes: scopes.into_iter().collect(),
+            clauses: clauses.into_iter().collect(),
+            endpoints,
+            is_mixed,
+            only_audits,
+        }
+    }
+
+    /// The endpoints whose own `path` holds this one. Of `rest` endpoints without one, the first of each `enforcement`.
+    pub fn holding<'a>(&'a self, path: &'a str) -> impl Iterator<Item = Ruled<'a>> {
+        self.scopes.of(path).filter_map(move |at| self.ruled(*at, path))
+    }
+
+    /// The matchers that may match on this path. `None` stands for an endpoint's [blanket](Rest::has_blanket).
+    pub fn clauses<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (Ruled<'a>, Option<&'a Matcher>)> {
+        self.clauses.of(path).filter_map(move |&(at, effect, index)| {
+            let ruled = self.ruled(at, path)?;
+            let matchers = if effect == Effect::Allow { ruled.rest.allow_rules() } else { &ruled.rest.denies };
+            Some((ruled, index.map(|index| &matchers[index])))
+        })
+    }
+
+    fn ruled(&self, at: usize, path: &str) -> Option<Ruled<'_>> {
+        let endpoint = &self.endpoints[at];
+        endpoint.rest.as_ref().filter(|rest| rest.holds(path)).map(|rest| Ruled { endpoint, rest })
+    }
+}
