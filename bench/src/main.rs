@@ -1,5 +1,6 @@
 //! `make bench`: agent-box beside nginx and runc, in one run, inside the lab.
 
+mod decide;
 mod engines;
 mod jobs;
 mod nginx;
@@ -37,6 +38,7 @@ enum Row {
     Events,
     Clone,
     Install,
+    Decide,
     Run,
     DockerRun,
     DockerExec,
@@ -61,6 +63,9 @@ fn main() -> Result<()> {
     println!("Medians of {} alternating rounds. Each ratio is of the last one measured.", args.rounds);
     proxy::report(&args)?;
     jobs::report(&args)?;
+    if args.wants(Row::Decide) {
+        decide::report(&args)?;
+    }
     if args.wants(Row::Run) {
         start::report(&args)?;
     }

@@ -10,6 +10,8 @@ network_policies:
       - { host: api.example.com, port: 443, access: read-only }
       - { host: trial.example.com, port: 80, access: read-only, enforcement: audit }
       - { host: db.example.com, port: 5432, protocol: tcp }
+      - { host: graph.example.com, port: 443, protocol: graphql, access: read-only }
+      - { host: chat.example.com, port: 443, protocol: websocket, access: read-only }
     binaries: [{ path: /usr/bin/curl }]
 ";
 
@@ -81,6 +83,21 @@ fn a_denied_request_gives_the_cause_and_the_fix() {
 fn an_audited_request_is_allowed_and_says_so() {
     let (code, stdout, _) = test("--binary /usr/bin/curl POST http://trial.example.com/");
     assert!(code == 0 && stdout.contains("only audits"), "{stdout}");
+}
+
+#[test]
+fn a_body_a_header_and_a_message_can_be_tried() {
+    for (args, code, words) in [
+        (r#"POST https://graph.example.com/ --data {"query":"{a}"}"#, 0, "allowed by rule api"),
+        (r#"POST https://graph.example.com/ --data {"query":"mutation{a}"}"#, 1, "mutation {a}"),
+        ("POST https://graph.example.com/ --data @policy.yaml", 1, "JSON is invalid"),
+        ("GET https://api.example.com/ -H X-HTTP-Method:PUT", 1, "x-http-method"),
+        ("GET wss://chat.example.com/", 0, "allowed by rule api"),
+        ("WEBSOCKET_TEXT wss://chat.example.com/ --data a", 1, "read-only"),
+    ] {
+        let (status, stdout, stderr) = test(&format!("--binary /usr/bin/curl {args}"));
+        assert!(status == code && stdout.contains(words), "{args}: {stdout}{stderr}");
+    }
 }
 
 #[test]

@@ -10,4 +10,5 @@ mod install;
 mod lab;
 mod protocols;
 mod reload;
+mod rules;
 mod runtime;

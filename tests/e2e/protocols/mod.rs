@@ -31,12 +31,12 @@ fn allowing(endpoints: &[&str]) -> TestBox {
 }
 
 /// What `agent-box logs` prints.
-fn logs(test_box: &TestBox) -> String {
+pub fn logs(test_box: &TestBox) -> String {
     agent_box(&["logs", test_box.name()]).ok().into()
 }
 
 #[track_caller]
-fn assert_logged(test_box: &TestBox, words: &[&str]) {
+pub fn assert_logged(test_box: &TestBox, words: &[&str]) {
     let logs = logs(test_box);
     assert!(logs.lines().any(|line| words.iter().all(|word| line.contains(word))), "no {words:?} in:\n{logs}");
 }
@@ -68,10 +68,10 @@ fn free_port() -> u16 {
 }
 
 /// A server on `origin.example.test`, ended on drop.
-struct Server {
+pub struct Server {
     child: Child,
     stdout: BufReader<ChildStdout>,
-    port: u16,
+    pub port: u16,
 }
 
 impl Server {
@@ -90,12 +90,12 @@ impl Server {
         server
     }
 
-    fn spawn(command: &mut Command, port: u16) -> Self {
+    pub fn spawn(command: &mut Command, port: u16) -> Self {
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().expect("tests/setup.sh has run");
         Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, port }
     }
 
-    fn line(&mut self) -> String {
+    pub fn line(&mut self) -> String {
         (&mut self.stdout).lines().next().expect("the server is running").unwrap()
     }
 
