@@ -94,6 +94,7 @@ fn what_a_server_could_read_otherwise_is_refused_even_under_audit() {
         &with("content-type: application/x-www-form-urlencoded"),
         &with("content-type: application/json; charset=utf-7"),
         &with("content-encoding: br"),
+        &with("connection: Content-Type"),
         &with("x_http_method_override: GET"),
         &query("{...F} fragment F on Q {a} fragment F on Q {b}"),
         &query("{a #\u{2028} b\n}"),
@@ -106,6 +107,16 @@ fn what_a_server_could_read_otherwise_is_refused_even_under_audit() {
     assert_causes(&grant, &[(Some(Ambiguous), ambiguous), (Some(BodyTooLarge), &[&query(&" ".repeat(65_536))])]);
     assert!(rule(&grant, &query("mutation {b}")).verdict.unwrap().audited().is_some());
     assert!(!rule(&grant, "GET /graphql?query={a}\nupgrade: websocket").is_plain);
+}
+
+#[test]
+fn the_opening_of_a_graphql_socket_carries_no_operation() {
+    let grant =
+        grant(&["protocol: websocket, rules: [{allow: {method: GET, path: /}}, {allow: {operation_type: query}}]"]);
+    assert_causes(
+        &grant,
+        &[(None, &["GET /?a=b\nupgrade: websocket"]), (Some(Ambiguous), &["GET /?query={a}\nupgrade: websocket"])],
+    );
 }
 
 #[test]

@@ -168,10 +168,8 @@ impl<'a> Case<'a> {
                 if first.is_none_or(|first| endpoint.position < first.endpoint.position) {
                     *first = Some(ruled);
                 }
-                if endpoint.expired.is_none() {
-                    found.allows_encoded_slash |= rest.allows_encoded_slash;
-                    charge(budgets, ruled);
-                }
+                found.allows_encoded_slash |= rest.allows_encoded_slash && endpoint.expired.is_none();
+                charge(budgets, ruled);
             }
         }
         found

@@ -155,6 +155,11 @@ impl Grant {
             let fix = "in policy.yaml, give each of these endpoints a `path` of its own";
             Fault::ambiguous("endpoints of different protocols have an equal claim to its path", fix)
         })?;
+        let escapes = request.upgrades && !is_socket && protocol != Protocol::Graphql;
+        if escapes && self.message_appetite(request.target).is_some() {
+            let why = "a server may run the GraphQL in its query in place of opening a WebSocket";
+            return Err(Fault::ambiguous(why, "have the client send operations as messages"));
+        }
         // Many servers route without regard to case or a final slash.
         let is_claimed = |path: &str| at(path).is_none_or(|other| other != protocol && other != Protocol::Rest);
         let is_misspelt = |path: &str| {

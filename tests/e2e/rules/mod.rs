@@ -36,7 +36,7 @@ struct Origin {
 impl Origin {
     fn start() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let mut python = command(format!("{TOOLS}/bin/python"), &[&format!("{SCRIPTS}/server.py")]);
+        let mut python = command(format!("{TOOLS}/bin/python"), &["-Wignore", &format!("{SCRIPTS}/server.py")]);
         let mut server = Server::spawn(python.arg(dir.path()), 0);
         server.port = server.line().parse().expect("the server prints its port");
         Self { server, dir }

@@ -85,8 +85,14 @@ pub fn check_json(headers: &HeaderMap, body: &[u8]) -> Result<(), Fault> {
     Err(Fault::ambiguous(why, "have the client send `Content-Type: application/json`"))
 }
 
-/// A header that may come once at most.
+/// A header that may come once at most, and must reach the server.
 pub fn only<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Fault> {
+    let mut hops =
+        headers.get_all(header::CONNECTION).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    if hops.any(|hop| hop.trim_ascii().eq_ignore_ascii_case(name.as_bytes())) {
+        let why = format!("its header Connection names {name}, which would then not reach the server");
+        return Err(Fault::ambiguous(why, "have the client leave it out of Connection"));
+    }
     let mut values = headers.get_all(name).iter().map(|value| value.to_str().ok());
     match (values.next(), values.next()) {
         (None, _) => Ok(None),

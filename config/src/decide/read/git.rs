@@ -46,8 +46,8 @@ impl Reader<'_> {
             ("GET", Some(PUSH), _) => (GitKind::Push, REFS),
             ("POST", _, None) if path.ends_with(FETCH) => (GitKind::Fetch, FETCH),
             ("POST", _, None) => (GitKind::Push, PUSH),
-            // A dumb client's fetch.
-            ("GET", _, None) if path.ends_with(REFS) => return Ok(vec![Action::Http]),
+            // A dumb client's.
+            ("GET", _, None) => (GitKind::Fetch, REFS),
             _ => return Err(Fault::malformed("it is neither a fetch nor a push as git sends them")),
         };
         let repository = path.strip_suffix(tail).and_then(|path| path.strip_prefix('/')?.strip_suffix('/'));
