@@ -157,11 +157,6 @@ impl Refusal {
 
 /// Failures of what was allowed.
 impl Refusal {
-    pub fn upload_cut(place: &str, error: &hyper::Error) -> Self {
-        let message = format!("a request to {place} is denied: its body broke off unjudged: {}", causes(error));
-        Self::denied("malformed_body", message, "have the client send the whole body")
-    }
-
     pub fn unreadable_tools(place: &str) -> Self {
         let mib = limits::TOOL_LIST_BYTES >> 20;
         let message =
@@ -243,10 +238,14 @@ impl Refusal {
             return Self::upstream_handshake(place, error);
         }
         if error.downcast_ref().is_some_and(hyper::Error::is_user) {
-            return Self::failed("request_cut", format!("the request to {place} broke off: {}", causes(error)), None);
+            return Self::request_cut(place, error);
         }
         let message = format!("{place} gave no response, and may have seen the request: {}", causes(error));
         Self::failed("upstream_response", message, None)
+    }
+
+    pub fn request_cut(place: &str, error: &(dyn Error + 'static)) -> Self {
+        Self::failed("request_cut", format!("the request to {place} broke off: {}", causes(error)), None)
     }
 
     pub fn declined(place: &str) -> Self {

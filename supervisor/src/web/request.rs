@@ -132,7 +132,7 @@ async fn read_enough(
         }
         Box::pin(body::read(upload, appetite))
             .await
-            .map_err(|error| Refusal::upload_cut(&connection.place(), &error))?;
+            .map_err(|error| Refusal::request_cut(&connection.place(), &error))?;
     }
 }
 
