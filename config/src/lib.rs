@@ -30,6 +30,7 @@ mod policy;
 pub mod presets;
 mod target;
 mod text;
+pub mod warnings;
 
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,

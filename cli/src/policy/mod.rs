@@ -1,24 +1,24 @@
 //! `agent-box policy`: checks a file, and tries a request against a policy.
 
+mod check;
 mod show;
 mod test;
 
+pub use test::split_url;
+
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use config::{BoxConfig, Policy, printable};
-use keeper::load;
-pub use test::split_url;
+use config::printable;
 
 const BAD_INPUT: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check a policy.yaml or a box.toml: exit 0, or 2 with the line and column of the fault
+    /// Check a policy.yaml, a box.toml or a box: exit 0, perhaps with warnings, or 2 with the line and column of the fault
     Check {
-        /// Read as a box.toml if its name ends in .toml, else as a policy
+        /// A policy, a box.toml if its name ends in .toml, or a box's folder or name
         file: PathBuf,
     },
     /// Say whether a policy allows a request: exit 0 allowed, 1 denied, 2 bad input
@@ -32,7 +32,7 @@ pub enum Command {
 
 pub fn run(command: Command) -> ExitCode {
     let outcome = match command {
-        Command::Check { file } => check(&file),
+        Command::Check { file } => check::run(&file),
         Command::Test(args) => test::run(&args),
         Command::Show { name } => show::run(name),
     };
@@ -47,13 +47,4 @@ pub fn run(command: Command) -> ExitCode {
             ExitCode::from(BAD_INPUT)
         }
     }
-}
-
-fn check(file: &Path) -> Result<(ExitCode, String)> {
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        load(file, BoxConfig::parse)?;
-    } else {
-        load(file, Policy::parse)?;
-    }
-    Ok((ExitCode::SUCCESS, format!("{}: ok", printable(&file.to_string_lossy()))))
 }

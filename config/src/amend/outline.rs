@@ -7,6 +7,9 @@ use serde_saphyr::granit_parser::{Event, Parser, Span, StructureStyle};
 pub struct Node {
     /// In bytes. A block collection ends where its last entry does, and a value that is left out is empty.
     pub range: Range<usize>,
+    /// Where it starts, counted from 1.
+    pub line: usize,
+    pub column: usize,
     pub kind: Kind,
     /// A sequence's entries, or a mapping's keys and values in turn.
     pub children: Vec<Node>,
@@ -52,7 +55,8 @@ impl Node {
     }
 
     fn new(span: Span, kind: Kind) -> Option<Self> {
-        Some(Self { range: span.byte_range()?, kind, children: Vec::new() })
+        let (line, column) = (span.start.line(), span.start.col() + 1);
+        Some(Self { range: span.byte_range()?, line, column, kind, children: Vec::new() })
     }
 
     /// Of a mapping: each key's text, the key and its value.

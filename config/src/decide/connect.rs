@@ -76,6 +76,8 @@ fn explain(network: &Network, caller: Caller, host: &Host, port: u16) -> Denial 
             true => format!("rule {rule} lists no binaries"),
             false => format!("the host is allowed only for {allowed}"),
         };
+        let named = on_port.iter().flat_map(|e| &rule_of(e).binaries);
+        let why = why + &crate::warnings::script_run_by(named, programs).unwrap_or_default();
         let fix = format!("in policy.yaml, add to network_policies.{rule}.binaries: {binary}");
         return Denial::new(Cause::ProgramNotAllowed, Some(rule), format!("{denied}: {why}"), fix);
     }

@@ -3,6 +3,7 @@
 //! A glob is a literal prefix and a nondeterministic automaton: state `i` stands before `steps[i]`, and the state
 //! after the last step accepts. Matching takes time linear in the text and allocates nothing.
 
+mod compare;
 mod index;
 mod parse;
 

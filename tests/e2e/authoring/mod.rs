@@ -1,5 +1,6 @@
 //! Writing policies: `allow`, the commands that `logs` prints, and `policy check` of a box.
 
+mod check;
 mod denials;
 mod files;
 
