@@ -179,6 +179,7 @@ fn a_denial_that_no_rule_lifts_gives_its_reason() {
     let expired = on_host("access: full").replace("{binaries", "{expires: '2001-01-01T00:00:00Z', binaries");
     for (wish, text, cause) in [
         (asking("POST /a"), &denying, Cause::DenyRule),
+        (asking("POST /a"), &denying.replace("access", "enforcement: audit, access"), Cause::DenyRule),
         (asking("POST /a"), &expired, Cause::RuleExpired),
         (Wish { port: 6443, ..wish(Access::Tunnel) }, &denying, Cause::ForbiddenPort),
         (Wish { host: "127.0.0.1".parse().unwrap(), ..wish(Access::Tunnel) }, &denying, Cause::ForbiddenAddress),
@@ -210,6 +211,28 @@ fn a_pinned_program_stays_pinned() {
     let text = on_host("access: read-only").replace("/bin/tool", &format!("/bin/tool, sha256: {}", "ab".repeat(32)));
     let policy = Policy::parse(&added(&text, &asking("POST /a")).text).unwrap();
     assert_eq!(connect(&policy, HOST, 443).unwrap_err().cause(), Cause::DigestMismatch);
+}
+
+#[test]
+fn a_rule_on_paths_never_replaces_rules_on_bodies() {
+    let git = "POST /a/b.git/git-receive-pack";
+    for (protocol, line) in [("graphql", "POST /graphql"), ("git", git)] {
+        for enforcement in ["enforce", "audit"] {
+            let text = on_host(&format!("protocol: {protocol}, access: read-only, enforcement: {enforcement}"));
+            let outcome = allow(&text, &asking(line));
+            assert!(matches!(outcome, Err(Refusal::Stands(_))), "{text}{outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn a_budget_is_not_escaped() {
+    let text =
+        on_host("access: read-only").replace("r0: {", "r0: {budget: {requests: 5, per: 90s, upload_bytes: 1kB}, ");
+    let allowed = request(&granted(&added(&text, &asking("POST /a"))), "POST /a").unwrap();
+    let budget = &allowed.budgets()[0];
+    assert!(added(&text.replace("/bin/tool", "/bin/link"), &asking("POST /a")).rule.contains("budget"));
+    assert_eq!((budget.requests, budget.upload_bytes), (Some((5, std::time::Duration::from_secs(90))), Some(1000)));
 }
 
 #[test]

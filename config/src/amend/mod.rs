@@ -114,10 +114,7 @@ pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
     if !differs_only_by(text, &edited, &key, rule) {
         return Err(unproven());
     }
-    if rule::decide(&after, wish)?.is_none() {
-        let why = "an audited deny rule matches it, and no allow outweighs one; remove or narrow that in `deny_rules`";
-        return Err(Refusal::Unwritable(why.into()));
-    }
+    rule::decide(&after, wish)?.ok_or_else(unproven)?;
     if before.filesystem() != after.filesystem() {
         notes.push("As this is the first rule, `filesystem_policy` gains its baseline at the next start.".into());
     }

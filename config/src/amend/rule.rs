@@ -21,7 +21,7 @@ pub struct Draft {
     pub notes: Vec<String>,
 }
 
-/// The rule that fulfils the wish. `None` if the policy lets it through only to audit it, or only at public addresses.
+/// The rule that fulfils the wish, or `None` if that lacks only the exact name. An audited denial counts as one.
 pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
     let digests = [pins(policy, wish).first().copied()];
     let grant = policy.connect_with_digests(std::slice::from_ref(&wish.program), &digests, &wish.host, wish.port)?;
@@ -31,17 +31,18 @@ pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
     let rule = match &wish.access {
         Access::Request(method, target) => {
             let allowed = grant.request(method, target)?;
-            allowed.audited().is_none().then(|| allowed.rule().to_owned())
+            allowed.audited().cloned().map_or(Ok(()), Err)?;
+            allowed.rule().to_owned()
         }
         Access::Tunnel if grant.inspects() => {
             let rule = printable(grant.rule());
             return Err(Refusal::Unwritable(format!("rule {rule} judges each request here; name a method and a URL")));
         }
-        Access::Reading | Access::Tunnel => Some(grant.rule().to_owned()),
+        Access::Reading | Access::Tunnel => grant.rule().to_owned(),
     };
     let names_exactly =
         |endpoint: &Endpoint| matches!(endpoint.hosts, Hosts::Exact(_)) && admits(policy, endpoint, wish);
-    Ok(rule.filter(|_| !wish.is_private || neighbours(policy, wish).any(names_exactly)))
+    Ok(Some(rule).filter(|_| !wish.is_private || neighbours(policy, wish).any(names_exactly)))
 }
 
 pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
@@ -86,7 +87,18 @@ pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
         true => json!([{ "path": path }]),
         false => pins.iter().map(|pin| json!({ "path": path, "sha256": hex::encode(pin) })).collect(),
     };
-    let rule = json!({ "endpoints": [endpoint], "binaries": binaries });
+    let mut rule = json!({ "endpoints": [endpoint], "binaries": binaries });
+    // A program that no rule names may yet be under one, through a link or an ancestor.
+    let mut governing = neighbours(policy, wish).filter(|endpoint| own.is_empty() || admits(policy, endpoint, wish));
+    if let Some(budget) = governing.find_map(|endpoint| endpoint.budget.as_ref()).filter(|_| inspects) {
+        if let Some((requests, per)) = budget.requests {
+            rule["budget"] = json!({ "requests": requests, "per": humantime::format_duration(per).to_string() });
+        }
+        if let Some(bytes) = budget.upload_bytes {
+            rule["budget"]["upload_bytes"] = bytes.into();
+        }
+        notes.push(format!("The budget is a copy of rule {}'s, and is counted apart.", printable(&budget.rule)));
+    }
     Ok(Draft { key: free_key(policy, wish), rule, notes })
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 /// These keys come first, as they do in a rule that a person writes.
-const FIRST: [&str; 6] = ["endpoints", "host", "port", "method", "path", "rules"];
+const FIRST: [&str; 7] = ["endpoints", "host", "port", "method", "path", "rules", "requests"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
