@@ -55,9 +55,9 @@ fn by_program(n: usize) -> Rule {
 
 pub fn report(args: &Args) -> Result<()> {
     table::header(&SIZES.map(|size| format!("{size} rules")));
-    let shapes: [(_, fn(usize) -> Rule); 3] =
-        [("mixed hosts", mixed), ("one host by path", by_path), ("one host by program", by_program)];
-    for (name, rule) in shapes {
+    for (name, rule) in
+        [("mixed hosts", mixed as fn(_) -> _), ("one host by path", by_path), ("one host by program", by_program)]
+    {
         let samples = table::alternate(&SIZES, args.rounds, |size| sample(rule, *size))?;
         let column = |at: usize| samples.iter().map(|leg| leg.iter().map(|sample| sample[at]).collect()).collect();
         table::row(&format!("{name}: decide µs"), 2, column(0));

@@ -105,6 +105,8 @@ fn what_a_server_could_read_otherwise_is_refused_even_under_audit() {
         "POST /graphql%3Bx",
     ];
     assert_causes(&grant, &[(Some(Ambiguous), ambiguous), (Some(BodyTooLarge), &[&query(&" ".repeat(65_536))])]);
+    let batch = |count| format!("POST /graphql\n\n{}", json!(vec![json!({"query": "{a}"}); count]));
+    assert_causes(&grant, &[(None, &[&batch(1_000)]), (Some(BodyTooLarge), &[&batch(1_001)])]);
     assert!(rule(&grant, &query("mutation {b}")).verdict.unwrap().audited().is_some());
     assert!(!rule(&grant, "GET /graphql?query={a}\nupgrade: websocket").is_plain);
 }

@@ -37,7 +37,8 @@ pub fn connect(network: &Network, caller: Caller, host: &Host, port: u16) -> Res
     }
     groups.sort_unstable_by_key(|group| (Handling::of(group), group.expired.is_some(), group.position));
     groups.dedup_by_key(|group| group.position);
-    Ok(Grant { host, port, groups })
+    let (has_paths, is_mixed) = (groups.iter().any(|it| it.has_paths), groups.iter().any(|it| it.is_mixed));
+    Ok(Grant { host, port, groups, has_paths, is_mixed })
 }
 
 /// Says how near the policy comes to allowing a connection that it denies.

@@ -2,8 +2,6 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use smallvec::SmallVec;
-
 use super::{Denial, Grant};
 use crate::{
     Budget, Target,
@@ -74,11 +72,16 @@ struct Findings<'a> {
 
 /// Judges each of `actions` in the place of `request.action`.
 pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial> {
-    let mut budgets = Vec::new();
-    let mut found = SmallVec::<[(Case, Findings, bool); 2]>::new();
+    let (mut budgets, mut found) = (Vec::new(), Vec::new());
     for action in actions {
         let written = Case { action, ..request };
         let findings = written.findings(&mut budgets);
+        // Nearly every request ends here.
+        if let ([_], None, [None, None], Some(ruled)) =
+            (actions, request.target.resplit_path(), findings.denying, findings.allowing[0])
+        {
+            return Ok(Allowed { rule: ruled.endpoint.rule.clone(), audited: None, budgets });
+        }
         let allows_encoded_slash = findings.allows_encoded_slash;
         found.push((written, findings, true));
         if let Some(path) = request.target.resplit_path() {
@@ -177,8 +180,10 @@ impl<'a> Case<'a> {
 
     /// Whether an endpoint of the same rule has a more literal `path`.
     fn is_overridden(self, Ruled { endpoint, rest }: Ruled) -> bool {
-        self.rivals(rest.protocol == Protocol::Git)
-            .any(|other| other.endpoint.rule_index == endpoint.rule_index && other.rest.rank() > rest.rank())
+        self.grant.has_paths
+            && self
+                .rivals(rest.protocol == Protocol::Git)
+                .any(|other| other.endpoint.rule_index == endpoint.rule_index && other.rest.rank() > rest.rank())
     }
 
     /// The protocol of an endpoint that could allow the action.

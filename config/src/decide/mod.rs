@@ -33,6 +33,9 @@ pub struct Grant {
     port: u16,
     /// Every group of endpoints that matches, by [`Handling`] and then by rule. Never empty.
     groups: SmallVec<[Arc<Group>; 4]>,
+    /// Whether these are true of some group.
+    has_paths: bool,
+    is_mixed: bool,
 }
 
 /// What an endpoint asks for a connection. When several match, the earliest variant prevails.

@@ -137,7 +137,7 @@ impl Grant {
     }
 
     fn protocol_of(&self, request: Request) -> Result<Protocol, Fault> {
-        if !self.groups.iter().any(|group| group.is_mixed) {
+        if !self.is_mixed {
             return Ok(Protocol::Rest);
         }
         let path = request.target.decoded_path();

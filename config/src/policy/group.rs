@@ -14,6 +14,8 @@ pub struct Group {
     clauses: Prefixes<(usize, Effect, Option<usize>)>,
     /// Whether some protocol here is not `rest`.
     pub is_mixed: bool,
+    /// Whether some endpoint here has a `path`.
+    pub has_paths: bool,
     /// Whether no request rule here is enforced.
     pub only_audits: bool,
 }
@@ -51,12 +53,14 @@ impl Group {
                 clauses.push((prefix, (at, matcher.effect, Some(index))));
             }
         }
+        let has_paths = endpoints.iter().flat_map(|endpoint| &endpoint.rest).any(|rest| rest.path.is_some());
         let only_audits = endpoints.iter().flat_map(|endpoint| &endpoint.rest).all(|rest| rest.audits);
         Self {
             scopes: scopes.into_iter().collect(),
             clauses: clauses.into_iter().collect(),
             endpoints,
             is_mixed,
+            has_paths,
             only_audits,
         }
     }

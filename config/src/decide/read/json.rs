@@ -6,9 +6,12 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, error::Category};
 
 use super::Fault;
-use crate::text::folds_to;
+use crate::{Cause, text::folds_to};
 
 const SEND_ONCE: &str = "no rule in policy.yaml can allow this; have the client send each key once, in its proper case";
+
+/// Each member of a refused batch gets an error of its own.
+const MAX_BATCH: usize = 1_000;
 
 pub type Object = Map<String, Value>;
 
@@ -22,6 +25,10 @@ pub fn parse(text: &[u8]) -> Result<Value, Fault> {
 /// The messages of a batch, or the only one.
 pub fn members(body: &Value) -> Result<Vec<&Object>, Fault> {
     let items = body.as_array().map_or(std::slice::from_ref(body), Vec::as_slice);
+    if items.len() > MAX_BATCH {
+        let why = format!("its batch has over {MAX_BATCH} members");
+        return Err(Fault { cause: Cause::BodyTooLarge, why, fix: "have the client send smaller batches".into() });
+    }
     let objects = items.iter().map(Value::as_object).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
     objects.ok_or_else(|| Fault::malformed("its JSON is neither an object nor a batch of objects"))
 }
