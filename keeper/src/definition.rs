@@ -63,17 +63,7 @@ impl Definition {
             bail!("there is no box named {name}: write {}, or choose another box", policy_file.display())
         };
         let config = if present(&config_file) { load(&config_file, BoxConfig::parse)?.1 } else { BoxConfig::default() };
-        let locate = |source: &SecretSource| match source {
-            SecretSource::File(path) => path.clone(),
-            SecretSource::Stored(name) => paths.secrets().join(name),
-        };
-        let upstream = &config.upstream;
-        let credentials = config.credentials.iter().map(|(name, own)| (Purpose::Credential(name.clone()), &own.secret));
-        let proxy = upstream.proxy.iter().flat_map(|proxy| &proxy.secret).map(|secret| (Purpose::Proxy, secret));
-        let keys = upstream.client_certificates.iter().map(|(name, own)| {
-            (Purpose::ClientKey { name: name.clone(), certificate: own.certificate.clone() }, &own.key)
-        });
-        let secret_files = credentials.chain(proxy).chain(keys).map(|(what, source)| (what, locate(source))).collect();
+        let (secret_files, upstream) = (secret_files(&config, paths), &config.upstream);
         let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
         let files =
             [policy_file, config_file].into_iter().chain(upstream.ca_files.clone()).chain(certificates).collect();
@@ -82,10 +72,41 @@ impl Definition {
         Ok(definition)
     }
 
+    /// The secrets of every box that are not in the store, each with its description. A box that does not load has none.
+    pub fn outside_secrets(paths: &Paths) -> Vec<(String, PathBuf)> {
+        let mut found = Vec::new();
+        for folder in std::fs::read_dir(paths.boxes()).into_iter().flatten().flatten() {
+            let text = std::fs::read_to_string(folder.path().join("box.toml")).unwrap_or_default();
+            let Some(Ok(config)) = text.contains("file:").then(|| BoxConfig::parse(&text)) else { continue };
+            let name = folder.file_name();
+            found.extend(
+                secret_files(&config, paths)
+                    .into_iter()
+                    .map(|(purpose, path)| (format!("{purpose} in box {}", name.display()), path)),
+            );
+        }
+        found
+    }
+
     /// Refuses a policy that does not go with the box's `box.toml`.
     pub(crate) fn check(&self, policy: &Policy) -> Result<()> {
         conflict(&self.config, policy).map_or(Ok(()), |(fault, fix)| bail!("in box {}, {fault}: {fix}", self.name))
     }
+}
+
+fn secret_files(config: &BoxConfig, paths: &Paths) -> Vec<(Purpose, PathBuf)> {
+    let locate = |source: &SecretSource| match source {
+        SecretSource::File(path) => path.clone(),
+        SecretSource::Stored(name) => paths.secrets().join(name),
+    };
+    let upstream = &config.upstream;
+    let credentials = config.credentials.iter().map(|(name, own)| (Purpose::Credential(name.clone()), &own.secret));
+    let proxy = upstream.proxy.iter().flat_map(|proxy| &proxy.secret).map(|secret| (Purpose::Proxy, secret));
+    let keys = upstream
+        .client_certificates
+        .iter()
+        .map(|(name, own)| (Purpose::ClientKey { name: name.clone(), certificate: own.certificate.clone() }, &own.key));
+    credentials.chain(proxy).chain(keys).map(|(what, source)| (what, locate(source))).collect()
 }
 
 /// Gives a save that is under way a second to finish.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -32,6 +32,12 @@ pub struct Watched {
     pub supervisor: OwnedFd,
     /// The workload's own.
     pub stderr: OwnedFd,
+}
+
+/// What to do whenever the container's mounts change. If it fails, the run ends.
+pub struct MountWatch<'a> {
+    pub table: BorrowedFd<'a>,
+    pub repair: Box<dyn Fn() -> io::Result<()> + 'a>,
 }
 
 pub struct Keeper<'a> {
@@ -100,9 +106,15 @@ impl<'a> Keeper<'a> {
 
     /// Delivers changes to the policy until the workload or a part ends. Then ends the rest, and records why.
     /// `is_safe` refuses a path that the workload could change.
-    pub fn watch(mut self, watched: Watched, root: OwnedFd, is_safe: impl Fn(&Path) -> Result<()>) -> Result<()> {
+    pub fn watch(
+        mut self,
+        watched: Watched,
+        root: OwnedFd,
+        mounts: Option<MountWatch>,
+        is_safe: impl Fn(&Path) -> Result<()>,
+    ) -> Result<()> {
         let Watched { workload, netfence, supervisor, stderr } = watched;
-        let followed = self.follow(&[&workload, &netfence, &supervisor], root, is_safe);
+        let followed = self.follow(&[&workload, &netfence, &supervisor], root, mounts, is_safe);
         let _ = pidfd_send_signal(&workload, Signal::KILL);
 
         // The supervisor's last words come before it has finished, and an engine does not wait long for them.
@@ -127,14 +139,21 @@ impl<'a> Keeper<'a> {
         &mut self,
         processes: &[&OwnedFd],
         root: OwnedFd,
+        mounts: Option<MountWatch>,
         is_safe: impl Fn(&Path) -> Result<()>,
     ) -> io::Result<()> {
         let [mut policy, mut config] = self.definition.polled.clone();
         let mut in_force = self.definition.policy.hash().to_owned();
         loop {
             let pause = if policy.is_settling() || config.is_settling() { SETTLE } else { POLL };
-            if wait_for_any(processes, Some(&pause))? {
-                return Ok(());
+            let mut polled: Vec<PollFd> =
+                processes.iter().map(|process| PollFd::new(*process, PollFlags::IN)).collect();
+            polled.extend(mounts.iter().map(|mounts| PollFd::new(&mounts.table, PollFlags::PRI)));
+            retry_on_intr(|| poll(&mut polled, Some(&pause)))?;
+            match (polled.iter().position(|polled| !polled.revents().is_empty()), &mounts) {
+                (Some(index), _) if index < processes.len() => return Ok(()),
+                (Some(_), Some(mounts)) => (mounts.repair)()?,
+                _ => {}
             }
             self.supervisor.flush()?;
             if config.has_changed() {

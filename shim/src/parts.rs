@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use keeper::{Definition, Keeper, Paths, Watched};
+use keeper::{Definition, Keeper, MountWatch, Paths, Watched};
 use netfence::broker::{self, Broker, UnixGuard};
 use netfence::confine::{self, Identity};
 use netfence::filter::{Compiler, Profile};
@@ -24,6 +25,7 @@ use supervisor::Authority;
 use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::cgroup::Cgroup;
+use crate::guard::Guard;
 use crate::process::{Process, pidfd};
 use crate::spec::{Network, WritableMounts};
 use crate::state::Pids;
@@ -60,6 +62,8 @@ pub struct Plan<'a> {
     pub unix_guard: Option<UnixGuard>,
     pub gate: OwnedFd,
     pub writable: &'a WritableMounts,
+    /// Directories of the container that may hold repositories to protect.
+    pub repositories: &'a [PathBuf],
 }
 
 /// The parts, until they have a workload. Dropping this ends them.
@@ -138,6 +142,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         unix_guard,
         gate,
         writable,
+        repositories,
     } = plan;
     let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
@@ -202,10 +207,19 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
 
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
     let [workload, root, stderr] = attached(runtime)?;
+    let guard = Guard::new(&workload, &root, repositories).context("cannot watch the container's mounts")?;
     let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr };
     keeper.begin(&root)?;
     // The lease tells whether a policy file, whoever owns it, is still being written.
-    confine::drop_to(None, CapabilitySet::DAC_READ_SEARCH | CapabilitySet::KILL | CapabilitySet::LEASE)?;
+    confine::drop_to(
+        None,
+        CapabilitySet::DAC_READ_SEARCH
+            | CapabilitySet::KILL
+            | CapabilitySet::LEASE
+            | guard.as_ref().map_or(CapabilitySet::empty(), |_| Guard::RIGHTS),
+    )?;
     runtime.send(&Report::Keeper { netfence, supervisor }, vec![])?;
-    keeper.watch(watched, root, |path| writable.refuse(path))
+    let mounts =
+        guard.as_ref().map(|guard| MountWatch { table: guard.table.as_fd(), repair: Box::new(|| guard.repair()) });
+    keeper.watch(watched, root, mounts, |path| writable.refuse(path))
 }

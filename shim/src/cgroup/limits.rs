@@ -18,6 +18,12 @@ pub fn normalize(limits: &mut LinuxResources) {
         io.set_weight(given(io.weight()));
     }
     if let Some(rules) = limits.devices_mut() {
+        // Docker writes -1 for "any".
+        for rule in rules.iter_mut() {
+            let (major, minor) =
+                (rule.major().filter(|number| *number >= 0), rule.minor().filter(|number| *number >= 0));
+            rule.set_major(major).set_minor(minor);
+        }
         drop_idle_denials(rules);
     }
 }

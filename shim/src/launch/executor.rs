@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::fs;
 use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -28,7 +28,9 @@ pub struct First {
     /// It waits here for `start`.
     pub start: OwnedFd,
     pub files: Option<FileRules>,
-    pub repositories: Vec<PathBuf>,
+    /// Writable directories of the host's; parents first.
+    pub shared: Vec<PathBuf>,
+    pub protects_git: bool,
     pub no_pivot: bool,
 }
 
@@ -82,10 +84,10 @@ fn run(
         fs::write("/proc/thread-self/attr/exec", label)
             .with_context(|| format!("cannot take the SELinux label {label}"))?;
     }
-    if let Some(First { start, files, repositories, .. }) = first {
-        git::protect(&repositories).context("cannot protect a mounted repository")?;
-        // A working directory entered before those mounts would still lie beneath them.
-        if !repositories.is_empty() {
+    if let Some(First { start, files, shared, protects_git, .. }) = first {
+        if protects_git && !shared.is_empty() {
+            git::protect(&shared).context("cannot protect a mounted repository")?;
+            // A working directory entered before those mounts would still lie beneath them.
             std::env::set_current_dir(process.cwd()).context("cannot enter the working directory")?;
         }
         let mut keep = vec![start.as_raw_fd(), lockdown.gate.as_raw_fd(), report.as_raw_fd()];
@@ -99,7 +101,7 @@ fn run(
         rustix::net::shutdown(&*report, rustix::net::Shutdown::Write)?;
         *report = accept_with(&start, SocketFlags::CLOEXEC)?.into();
         if replaces_root {
-            explain_unwritable(process.cwd());
+            explain_unwritable([process.cwd()].into_iter().filter(|cwd| !is_system(cwd)).chain(&shared));
         }
     }
     sys::reset_signals()?;
@@ -117,13 +119,16 @@ fn own_stdio(has_terminal: bool) {
     }
 }
 
-fn explain_unwritable(cwd: &Path) {
-    if !is_system(cwd) && access(cwd, Access::WRITE_OK) == Err(Errno::ACCESS) {
-        let (uid, cwd) = (getuid().as_raw(), config::printable(&cwd.to_string_lossy()));
-        let _ = writeln!(
-            std::io::stderr(),
-            "agent-box: the workload runs as user {uid}, who cannot write {cwd}: chown it to {uid}, pass --user with \
-             its owner, or set process.run_as_user to root in the policy"
-        );
-    }
+/// Says so once, for the first of them.
+fn explain_unwritable<'a>(mut directories: impl Iterator<Item = &'a PathBuf>) {
+    let Some(found) = directories.find(|path| access(*path, Access::WRITE_OK) == Err(Errno::ACCESS)) else { return };
+    let (uid, path) = (getuid().as_raw(), config::printable(&found.to_string_lossy()));
+    let fix = match found.starts_with("/root") {
+        true => "mount it under that user's home, /home/agent,".to_owned(),
+        false => format!("chown it to {uid}, pass --user with its owner,"),
+    };
+    let _ = writeln!(
+        std::io::stderr(),
+        "agent-box: the workload runs as user {uid}, who cannot write {path}: {fix} or set process.run_as_user to root in the policy"
+    );
 }

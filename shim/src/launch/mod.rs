@@ -2,7 +2,7 @@
 
 mod command;
 mod executor;
-mod git;
+pub(crate) mod git;
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
@@ -75,6 +75,7 @@ impl Launch<'_> {
     ) -> Result<(Launched, T)> {
         let Self { container, profile, compiler, options } = self;
         let process = spec.process().as_ref().context("the spec has no process")?;
+        let cwd = process.cwd().clone();
         let console = match (process.terminal() == Some(true) && options.detach, &options.console_socket) {
             (true, Some(path)) => {
                 Some(UnixStream::connect(path).with_context(|| format!("cannot reach {}", path.display()))?)
@@ -138,7 +139,8 @@ impl Launch<'_> {
         });
         drop(arguments);
         fs::remove_file(&notify)?;
-        let (pid, terminal) = made.context("cannot start the container's process")?;
+        let (pid, terminal) =
+            made.with_context(|| format!("cannot start the container's process in {}", cwd.display()))?;
 
         let value = meanwhile(pid.as_raw());
         // A process that has failed is the cause of whatever went wrong meanwhile.

@@ -46,6 +46,7 @@ impl Runtime {
         spec::refuse_descriptors(options.process.preserve_fds)?;
         let spec = spec::load(&bundle)?;
         spec::refuse_rights(&spec)?;
+        spec::refuse_joining_a_box(&spec, &self.paths)?;
         Validator::validate_spec(&spec, self.paths.rootless)?;
         ensure!(
             !self.paths.rootless || cgroup::is_unified(),
@@ -142,6 +143,7 @@ impl Runtime {
             unix_guard: boxed.unix_guard,
             gate: container.listen(GATE)?,
             writable,
+            repositories: if definition.config.leaves_git_open { &[] } else { &boxed.shared },
         })?;
 
         let _users = Users::prepare(&mut spec, &container.state.run.run)?;
@@ -158,7 +160,8 @@ impl Runtime {
         let first = First {
             start: container.listen(START)?,
             files: boxed.files,
-            repositories: boxed.repositories,
+            shared: boxed.shared.clone(),
+            protects_git: !definition.config.leaves_git_open,
             no_pivot: options.no_pivot,
         };
         let launch = Launch { container, profile: &boxed.profile, compiler: &compiler, options: &options.process };
@@ -185,7 +188,12 @@ impl Container {
         let outcome = self.connect(START).context("the container's process has ended")?;
         fs::remove_file(self.folder.join(START))?;
         wait_for(outcome.into())?;
-        self.run_hooks(ContainerStatus::Running, |hooks| hooks.poststart()).context("a poststart hook failed")
+        let hooks = self.run_hooks(ContainerStatus::Running, |hooks| hooks.poststart());
+        // An engine that hears of a failed start believes that nothing runs.
+        if hooks.is_err() {
+            self.kill(rustix::process::Signal::KILL, true)?;
+        }
+        hooks.context("a poststart hook failed")
     }
 }
 

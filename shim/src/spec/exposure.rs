@@ -6,71 +6,79 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use keeper::{Definition, Paths};
-use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, PROC_SUPER_MAGIC, statfs};
-use oci_spec::runtime::Spec;
+use oci_spec::runtime::{Mount, Spec};
 use rustix::fs::{major, minor};
 
 use super::identity;
-use super::mounts::{host_source, is_writable};
+use super::mounts::{host_source, is_writable, options};
 use super::network::{HOSTS, RESOLV_CONF};
+use super::places::{Mounts, Place, layers};
 use super::refuse::is_raw_character_device;
 
-/// As many links as the kernel follows.
-const MAX_LINKS: usize = 40;
+/// Every engine mounts these, from files of its own.
+const ENGINES_OWN: [&str; 3] = ["/etc/hostname", "/run/.containerenv", "/dev/shm"];
 
 /// Something of the host's that the container will see.
 struct Shown {
     source: PathBuf,
-    /// Its real path's identity, then each parent's.
-    lineage: Vec<(u64, u64)>,
+    place: Place,
     writable: bool,
     fix: String,
 }
 
 /// `root` holds the state of the engine's containers.
 pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root: &Path) -> Result<WritableMounts> {
+    let host = Mounts::read()?;
     let mut trusted: Vec<PathBuf> = definition.files.iter().cloned().chain(keeper::trust::host_bundle()).collect();
     trusted.push(std::env::current_exe()?);
     let mut shown = Vec::new();
     if let Some(root) = spec.root() {
-        let writable = root.readonly() != Some(true);
-        shown.push(Shown {
-            source: root.path().clone(),
-            lineage: lineage(root.path()),
-            writable,
-            fix: "use another root".into(),
-        });
+        shown.extend(reach(&host, root.path(), root.readonly() != Some(true), true, "use another root")?);
     }
+    let mut has_users_mounts = false;
     for mount in spec.mounts().iter().flatten() {
-        let Some(source) = host_source(mount) else { continue };
+        let is_at = |paths: &[&str]| paths.iter().any(|path| mount.destination() == Path::new(path));
         // These two go to the supervisor, and not to the workload.
-        if [RESOLV_CONF, HOSTS].iter().any(|path| mount.destination() == Path::new(path)) {
-            trusted.push(source.to_owned());
+        if is_at(&[RESOLV_CONF, HOSTS]) {
+            trusted.extend(host_source(mount).map(Path::to_owned));
             continue;
         }
-        let fix = format!("drop -v {}:{}", source.display(), mount.destination().display());
-        let mount = Shown { source: source.to_owned(), lineage: lineage(source), writable: is_writable(mount), fix };
-        refuse_kind(&mount, definition)?;
-        shown.push(mount);
+        let is_overlay = mount.typ().as_deref() == Some("overlay");
+        for source in host_source(mount).into_iter().chain(layers(options(mount).filter(|_| is_overlay))) {
+            let fix = advice(source, mount);
+            refuse_file(source, definition, &fix)?;
+            // `ro` leaves the mounts beneath as they are.
+            let keeps_inner = !options(mount).any(|option| option == "rro");
+            shown.extend(reach(&host, source, is_writable(mount) && !is_overlay, keeps_inner, &fix)?);
+            has_users_mounts |= !is_at(&ENGINES_OWN);
+        }
     }
 
     let folders = [
-        ("configuration and secrets", &paths.config),
+        ("configuration and secrets", &*paths.config),
         ("journal", &paths.data),
         ("state", &paths.running),
-        ("state", &root.to_owned()),
+        ("state", root),
     ];
-    let folders = folders.into_iter().map(|(what, path)| (format!("agent-box's {what}"), path));
-    let secrets = definition.secret_files.iter().map(|(purpose, path)| (purpose.to_string(), path));
-    for (what, path) in folders.chain(secrets) {
-        let (own, route) = (identity(path), route(path));
-        let exposes = |shown: &&Shown| shown.is_on(&route) || own.is_some_and(|own| shown.lineage.contains(&own));
+    let folders = folders.map(|(what, path)| (format!("agent-box's {what}"), path.to_owned()));
+    let own = definition.secret_files.iter().map(|(purpose, path)| (purpose.to_string(), path.clone()));
+    let others = if has_users_mounts { Definition::outside_secrets(paths) } else { Vec::new() };
+    for (what, path) in folders.into_iter().chain(own).chain(others) {
+        let inside: Vec<Place> =
+            host.places(&path).into_iter().chain(host.beneath(&path).map(|inner| inner.place.clone())).collect();
+        let (route, file) = (host.route(&path), identity(&path));
+        let exposes = |shown: &&Shown| {
+            route.iter().chain(&inside).any(|place| shown.place.holds(place))
+                || inside.iter().any(|place| place.holds(&shown.place))
+                // A hard link.
+                || has_users_mounts && file.is_some() && identity(&shown.source) == file
+        };
         if let Some(Shown { source, fix, .. }) = shown.iter().find(exposes) {
             bail!("{} would show the workload {what} ({}): {fix}", source.display(), path.display());
         }
     }
     let writable = WritableMounts(shown.into_iter().filter(|shown| shown.writable).collect());
-    trusted.iter().try_for_each(|path| writable.refuse(path))?;
+    trusted.iter().try_for_each(|path| writable.refuse_in(&host, path))?;
     Ok(writable)
 }
 
@@ -80,8 +88,13 @@ pub struct WritableMounts(Vec<Shown>);
 impl WritableMounts {
     /// Fails if the way to `path` passes through one of them.
     pub fn refuse(&self, path: &Path) -> Result<()> {
-        let route = route(path);
-        let Some(Shown { source, fix, .. }) = self.0.iter().find(|shown| shown.is_on(&route)) else { return Ok(()) };
+        self.refuse_in(&Mounts::read()?, path)
+    }
+
+    fn refuse_in(&self, host: &Mounts, path: &Path) -> Result<()> {
+        let route = host.route(path);
+        let is_on_route = |shown: &&Shown| route.iter().any(|place| shown.place.holds(place));
+        let Some(Shown { source, fix, .. }) = self.0.iter().find(is_on_route) else { return Ok(()) };
         let (path, source) = (path.display(), source.display());
         bail!(
             "the box depends on {path}, which the workload could change through {source}: move the file, mount read-only, or {fix}"
@@ -89,58 +102,45 @@ impl WritableMounts {
     }
 }
 
-impl Shown {
-    fn is_on(&self, route: &[(u64, u64)]) -> bool {
-        self.lineage.first().is_some_and(|own| route.contains(own))
-    }
+fn advice(source: &Path, mount: &Mount) -> String {
+    let flag = format!("drop -v {}:{}", source.display(), mount.destination().display());
+    if source.starts_with("/sys/fs/cgroup") { format!("{flag}, or under Podman pass --systemd=false") } else { flag }
 }
 
-fn refuse_kind(mount: &Shown, definition: &Definition) -> Result<()> {
-    let (source, fix) = (mount.source.display(), &mount.fix);
-    let metadata = fs::metadata(&mount.source).with_context(|| format!("cannot mount {source}"))?;
-    let kind = metadata.file_type();
-    let is_listed = || definition.config.sockets.allow.iter().any(|listed| identity(listed) == identity(&mount.source));
+/// All that a mount of `source` shows. Refuses file systems that reach beyond the container.
+fn reach(host: &Mounts, source: &Path, writable: bool, keeps_inner: bool, fix: &str) -> Result<Vec<Shown>> {
+    let is_directory = source.is_dir();
+    let inner = || host.beneath(source).map(|mount| (mount, keeps_inner && mount.is_writable));
+    let own = host.holder_of(source).filter(|_| is_directory).map(|mount| (mount, writable));
+    // The root of the host has all of these beneath it, and is better refused for the secrets that it holds.
+    for (mount, writable) in own.into_iter().chain(inner().filter(|_| source.parent().is_some())) {
+        let harm = match &mount.kind[..] {
+            b"proc" => "would show the workload the host's processes",
+            b"cgroup" | b"cgroup2" if writable => "would let the workload change the host's cgroups",
+            _ => continue,
+        };
+        bail!("{} {harm}: {fix}", source.display());
+    }
+    let own = host.places(source).into_iter().map(|place| (place, writable));
+    let places = own.chain(inner().map(|(mount, writable)| (mount.place.clone(), writable)));
+    Ok(places
+        .map(|(place, writable)| Shown { source: source.to_owned(), place, writable, fix: fix.to_owned() })
+        .collect())
+}
+
+fn refuse_file(path: &Path, definition: &Definition, fix: &str) -> Result<()> {
+    let source = path.display();
+    let metadata = fs::metadata(path).with_context(|| format!("cannot mount {source}"))?;
+    let (kind, file) = (metadata.file_type(), Some((metadata.dev(), metadata.ino())));
     ensure!(
-        !kind.is_socket() || is_listed(),
+        !kind.is_socket() || definition.config.sockets.allow.iter().any(|listed| identity(listed) == file),
         "{source} is a socket, which would bypass the fence: {fix}, or list it under [sockets] allow in box.toml"
     );
-    let holds_disks = kind.is_dir() && mount.is_on(&lineage(Path::new("/dev"))[..1]);
+    let holds_disks = identity(Path::new("/dev")) == file;
     let is_raw = kind.is_char_device() && is_raw_character_device(major(metadata.rdev()), minor(metadata.rdev()));
     ensure!(
         !(kind.is_block_device() || holds_disks || is_raw),
         "{source} gives raw access to a disk, memory or network: {fix}"
     );
-    let system = statfs(&mount.source)?.filesystem_type();
-    ensure!(
-        system != PROC_SUPER_MAGIC || !kind.is_dir(),
-        "{source} would show the workload the host's processes: {fix}"
-    );
-    let is_cgroup = [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&system)
-        || mount.is_on(&lineage(Path::new("/sys/fs/cgroup"))[..1]);
-    ensure!(!(is_cgroup && mount.writable), "{source} would let the workload change the host's cgroups: {fix}");
     Ok(())
-}
-
-/// The identities of a file and of every directory above it; for a missing file, from the nearest that exists.
-fn lineage(path: &Path) -> Vec<(u64, u64)> {
-    let real = path.ancestors().find_map(|path| fs::canonicalize(path).ok()).unwrap_or_default();
-    real.ancestors().filter_map(identity).collect()
-}
-
-/// The identities of a file and of every directory that the way to it passes through, links included.
-fn route(path: &Path) -> Vec<(u64, u64)> {
-    let mut found = Vec::new();
-    let mut pending = vec![path.to_owned()];
-    for _ in 0..=MAX_LINKS {
-        let Some(path) = pending.pop() else { break };
-        for step in path.ancestors() {
-            let Ok(metadata) = fs::symlink_metadata(step) else { continue };
-            match (metadata.is_symlink(), step.parent()) {
-                (true, Some(parent)) => pending.extend(fs::read_link(step).map(|target| parent.join(target))),
-                _ => found.push((metadata.dev(), metadata.ino())),
-            }
-        }
-    }
-    found.extend(lineage(path));
-    found
 }

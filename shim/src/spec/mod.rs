@@ -2,8 +2,10 @@
 
 mod choose;
 mod exposure;
+mod home;
 mod mounts;
 mod network;
+mod places;
 mod profile;
 mod refuse;
 mod trust;
@@ -16,7 +18,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub use choose::{BOX_ANNOTATION, choose_box};
 use config::RunAs;
 pub use exposure::{WritableMounts, refuse_exposure};
@@ -24,8 +26,8 @@ use keeper::Definition;
 use netfence::broker::UnixGuard;
 use netfence::confine::Identity;
 use netfence::files::{FileRules, MINIMUM_ABI, UNIX_SOCKET_ABI};
-pub use network::Network;
-use oci_spec::runtime::Spec;
+pub use network::{Network, refuse_joining_a_box};
+use oci_spec::runtime::{Mount, Spec};
 pub use profile::{Profile, variable as process_variable};
 pub use refuse::{refuse_descriptors, refuse_rights};
 pub use trust::Bundles;
@@ -74,8 +76,8 @@ pub struct Boxed {
     pub unix_guard: Option<UnixGuard>,
     /// The workload's user, as the host numbers it.
     pub host_identity: Identity,
-    /// Directories of the container that may be repositories of the host's.
-    pub repositories: Vec<PathBuf>,
+    /// Writable directories of the host's, as the container sees them; parents first.
+    pub shared: Vec<PathBuf>,
 }
 
 pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
@@ -89,11 +91,14 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let view = View::new(spec)?;
     let account = Account::choose(spec, &view, &definition.policy, rootless)?;
     if account.replaces_root {
-        volumes::hand_over(spec, account.on_host)?;
+        volumes::hand_over(spec, &account)?;
+    }
+    if account.on_host.uid == 0 && !rootless {
+        refuse::refuse_kernel_settings(spec)?;
     }
     let cwd = spec.process().as_ref().context("the spec has no process")?.cwd().clone();
     let mut files = file_rules(spec, definition, &account, cwd.clone(), landlock_abi)?;
-    let repositories = if definition.config.leaves_git_open { Vec::new() } else { view.repositories(&cwd) };
+    let shared = view.shared_directories(&cwd);
 
     let mut generated = Generated::new(folder);
     for (path, text) in &definition.config.agent_files {
@@ -109,6 +114,16 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
         env.extend(placeholders.get(name).map(|placeholder| (credential.env.clone(), placeholder.clone())));
     }
     files.readable.extend(generated.mounts.iter().map(|mount| mount.destination().clone()));
+    for destination in generated.mounts.iter().map(Mount::destination) {
+        if let Some(holder) =
+            view.mount_of(destination).filter(|holder| !is_writable(holder) && view.metadata(destination).is_none())
+        {
+            let (destination, holder) = (destination.display(), holder.destination().display());
+            bail!(
+                "the box needs a file at {destination}, which is in a read-only mount: drop the -v at {holder}, or mount it elsewhere"
+            );
+        }
+    }
     spec.mounts_mut().get_or_insert_default().extend(generated.mounts);
 
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
@@ -122,7 +137,7 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
         files: has_landlock.then_some(files),
         unix_guard: guarded_by_netfence.then_some(UnixGuard { listed }),
         host_identity: account.on_host,
-        repositories,
+        shared,
     })
 }
 
@@ -155,6 +170,11 @@ fn file_rules(spec: &Spec, definition: &Definition, account: &Account, cwd: Path
             }
             let devices = spec.linux().iter().flat_map(|linux| linux.devices().iter().flatten());
             let volumes = mounts().filter(|mount| is_writable(mount)).map(|mount| mount.destination().clone());
+            // No image can ask for these, so they are granted wherever they are.
+            let is_operators = |mount: &&Mount| {
+                is_writable(mount) && volumes::is_chosen(mount) && !host_source(mount).is_some_and(volumes::is_volume)
+            };
+            rules.writable.extend(mounts().filter(is_operators).map(|mount| mount.destination().clone()));
             let paths = &mut rules.writable_unless_system;
             paths.extend([cwd, account.home.clone(), "/tmp".into(), "/var/tmp".into()]);
             paths.extend(

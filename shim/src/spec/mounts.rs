@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use netfence::confine::Identity;
 use oci_spec::runtime::{Mount, MountBuilder};
 
-fn options(mount: &Mount) -> impl DoubleEndedIterator<Item = &str> {
+pub fn options(mount: &Mount) -> impl DoubleEndedIterator<Item = &str> {
     mount.options().iter().flatten().map(String::as_str)
 }
 
@@ -55,10 +55,13 @@ impl<'a> Generated<'a> {
     }
 
     /// Adds an empty directory in memory.
-    pub fn add_directory(&mut self, destination: &Path, Identity { uid, gid }: Identity) -> Result<()> {
-        let options = ["nosuid", "nodev", "mode=755", &format!("uid={uid}"), &format!("gid={gid}")].map(String::from);
-        let mount = MountBuilder::default().destination(destination).typ("tmpfs").source("tmpfs").options(options);
-        self.mounts.push(mount.build()?);
+    pub fn add_directory(&mut self, destination: &Path, owner: Identity) -> Result<()> {
+        self.mounts.push(tmpfs(destination, owner)?);
         Ok(())
     }
+}
+
+pub fn tmpfs(destination: &Path, Identity { uid, gid }: Identity) -> Result<Mount> {
+    let options = ["nosuid", "nodev", "mode=755", &format!("uid={uid}"), &format!("gid={gid}")].map(String::from);
+    Ok(MountBuilder::default().destination(destination).typ("tmpfs").source("tmpfs").options(options).build()?)
 }

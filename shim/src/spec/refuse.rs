@@ -6,9 +6,13 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use netfence::sys::inherited;
-use oci_spec::runtime::{Capability, LinuxDeviceType, LinuxNamespace, LinuxNamespaceType, LinuxSeccompAction, Spec};
+use oci_spec::runtime::{
+    Capability, LinuxDeviceType, LinuxNamespace, LinuxNamespaceType, LinuxSeccompAction, Mount, Spec,
+};
 use rustix::fs::{FileType, fstat};
 use rustix::net::{AddressFamily, getpeername, sockopt};
+
+use super::mounts::{host_source, is_writable};
 
 /// What engines grant unasked. The workload gets none of these either, but their presence is nobody's choice.
 const ENGINE_DEFAULTS: [Capability; 14] = [
@@ -82,6 +86,24 @@ pub fn refuse_rights(spec: &Spec) -> Result<()> {
         );
     }
     ensure!(linux.intel_rdt().is_none(), "Intel RDT classes are not supported: drop --rdt-class");
+    Ok(())
+}
+
+/// The host's root needs no capability to change the kernel through these.
+pub fn refuse_kernel_settings(spec: &Spec) -> Result<()> {
+    let read_only = spec.linux().as_ref().and_then(|linux| linux.readonly_paths().as_deref()).unwrap_or_default();
+    let is_guarded =
+        ["/proc/sys", "/proc/sysrq-trigger"].iter().all(|path| read_only.iter().any(|listed| listed == path));
+    let is_open = |mount: &Mount| {
+        let is_kernels = matches!(mount.typ().as_deref(), Some("sysfs" | "cgroup" | "cgroup2"))
+            || host_source(mount).is_some_and(|source| source.starts_with("/sys"));
+        is_kernels && is_writable(mount)
+    };
+    ensure!(
+        is_guarded && !spec.mounts().iter().flatten().any(is_open),
+        "root could change the host's kernel through a writable /proc/sys, /sys or cgroup: drop --security-opt \
+         systempaths=unconfined, unmask or writable-cgroups, or Podman's --systemd, or drop run_as_user: root"
+    );
     Ok(())
 }
 

@@ -6,19 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use config::{Policy, RunAs};
-use keeper::open_in_root;
 use netfence::confine::Identity;
-use oci_spec::runtime::{LinuxIdMapping, MountBuilder, Spec};
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, ResolveFlags, Uid, chownat, mkdirat, openat2};
-use rustix::io::Errno;
+use oci_spec::runtime::{LinuxIdMapping, Spec};
 
 use super::mounts::{Generated, host_source};
-use super::variable;
 use super::view::View;
+use super::{home, variable};
 
 const DEFAULT_ID: u32 = 1000;
 const NAME: &str = "agent";
-const HOME: &str = "/home/agent";
 const MAX_TABLE_BYTES: usize = 16 << 20;
 
 pub struct Account {
@@ -28,7 +24,8 @@ pub struct Account {
     pub home: PathBuf,
     /// The engine asked for root, and gets another user.
     pub replaces_root: bool,
-    needs_home: bool,
+    /// For a user whom the image gives none.
+    new_home: Option<&'static str>,
     passwd: Table,
     group: Table,
 }
@@ -81,7 +78,11 @@ impl Account {
         let mut groups = process.user().additional_gids().clone().unwrap_or_default();
         if replaces_root {
             let has_root = |row: Row| row.field(3).is_some_and(|members| members.split(',').any(|name| name == "root"));
-            groups.retain(|gid| *gid != 0 && !group.by_id(*gid).is_some_and(has_root));
+            // The engine lists root's own groups once each. What it lists again is from --group-add.
+            let roots = group.0.lines().map(Row).filter(|row| has_root(*row)).filter_map(|row| row.number(2));
+            for gid in roots.chain([0]) {
+                groups.iter().position(|listed| *listed == gid).map(|index| groups.remove(index));
+            }
         }
 
         // Podman gives a user whom the image lacks the working directory for a home, which is often `/`.
@@ -90,10 +91,10 @@ impl Account {
         let is_own = |home: &&str| view.metadata(home).is_some_and(|found| found.is_dir() && found.uid() == on_host.0);
         let listed = listed.filter(|home| inside == asked || is_own(home)).or((inside.uid == 0).then_some("/root"));
         let chosen = variable(spec, "HOME").filter(|home| is_home(home) && !(replaces_root && *home == "/root"));
-        let needs_home = listed.is_none();
-        let home = chosen.or(listed).unwrap_or(HOME).into();
+        let new_home = listed.is_none().then(|| home::choose(view));
+        let home = chosen.or(listed).or(new_home).unwrap_or_default().into();
         let on_host = Identity { uid: on_host.0, gid: on_host.1 };
-        Ok(Self { inside, on_host, groups, home, replaces_root, needs_home, passwd, group })
+        Ok(Self { inside, on_host, groups, home, replaces_root, new_home, passwd, group })
     }
 
     /// Adds what the image lacks for this user.
@@ -110,13 +111,13 @@ impl Account {
         if uid == 0 {
             return Ok(());
         }
-        if self.needs_home {
+        if let Some(home) = self.new_home {
             let name = self.passwd.name_for(uid);
             generated.add(
                 &["/etc/passwd"],
-                self.passwd.with(uid, &format!("{name}:x:{uid}:{gid}::{HOME}:/bin/sh")).as_bytes(),
+                self.passwd.with(uid, &format!("{name}:x:{uid}:{gid}::{home}:/bin/sh")).as_bytes(),
             )?;
-            self.make_home(spec, view)?;
+            home::make(spec, view, Path::new(home), self.inside, self.on_host)?;
         }
         if self.group.by_id(gid).is_none() {
             generated.add(
@@ -124,39 +125,6 @@ impl Account {
                 self.group.with(gid, &format!("{}:x:{gid}:", self.group.name_for(gid))).as_bytes(),
             )?;
         }
-        Ok(())
-    }
-
-    /// In the container's own layer, so that it outlasts a restart; in memory where that cannot be written.
-    fn make_home(&self, spec: &mut Spec, view: &View) -> Result<()> {
-        let covering = view.mount_of(Path::new(HOME)).map(|mount| mount.destination().clone());
-        if covering.as_deref() == Some(Path::new(HOME)) {
-            return Ok(());
-        }
-        let in_layer = || -> std::io::Result<()> {
-            let make = |parent: &std::os::fd::OwnedFd, name| match mkdirat(parent, name, Mode::from_raw_mode(0o755)) {
-                Err(Errno::EXIST) => Ok(()),
-                result => result,
-            };
-            make(&open_in_root(&view.root, Path::new("/"))?, "home")?;
-            let homes = open_in_root(&view.root, Path::new("/home"))?;
-            make(&homes, NAME)?;
-            let home =
-                openat2(&homes, NAME, OFlags::PATH | OFlags::DIRECTORY, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-            let (uid, gid) = (Uid::from_raw(self.on_host.uid), Gid::from_raw(self.on_host.gid));
-            Ok(chownat(home, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)?)
-        };
-        let read_only = spec.root().as_ref().is_some_and(|root| root.readonly() == Some(true));
-        if covering.is_none() && !read_only && in_layer().is_ok() {
-            return Ok(());
-        }
-        let options =
-            ["nosuid", "nodev", "mode=755", &format!("uid={}", self.inside.uid), &format!("gid={}", self.inside.gid)]
-                .map(String::from);
-        let tmpfs = MountBuilder::default().destination(HOME).typ("tmpfs").source("tmpfs").options(options).build()?;
-        let mounts = spec.mounts_mut().get_or_insert_default();
-        let first_beneath = mounts.iter().position(|mount| mount.destination().starts_with(HOME));
-        mounts.insert(first_beneath.unwrap_or(mounts.len()), tmpfs);
         Ok(())
     }
 }

@@ -154,7 +154,7 @@ impl View {
     }
 
     /// Each writable directory mounted from the host, and those between it and `cwd`; parents first.
-    pub fn repositories(&self, cwd: &Path) -> Vec<PathBuf> {
+    pub fn shared_directories(&self, cwd: &Path) -> Vec<PathBuf> {
         let is_shared = |mount: &&Mount| is_writable(mount) && host_source(mount).is_some_and(Path::is_dir);
         let mut found: Vec<PathBuf> =
             self.mounts.iter().filter(is_shared).map(|mount| mount.destination().clone()).collect();

@@ -186,3 +186,25 @@ fn the_image_is_left_as_it_was() {
     let changed = command("find", &[&format!("{}/upper", bundle.dir), "-type", "f", "-size", "+0"]).run();
     assert_eq!(changed.ok(), "");
 }
+
+#[test]
+fn tmpfs_groups_device_rules_and_loopback_names_for_the_user_who_stands_in_for_root() {
+    let flags = [
+        "--tmpfs=/var/cache",
+        "--tmpfs=/work",
+        "-w=/work",
+        "--group-add=777",
+        "--device-cgroup-rule=c 189:* rmw",
+        "--add-host=near:127.0.0.1",
+    ];
+    as_under_runc(|engine, runtime| {
+        let script =
+            "touch file /var/cache/file && id -G | grep -ow 777 && getent ahostsv4 near | cut -d' ' -f1 | uniq";
+        assert_eq!(engine.run(runtime, &flags, &["sh", "-c", script]).ok(), "777\n127.0.0.1");
+    });
+    let flags = ["--group-add=0", "--hostname=named", "--domainname=example.test"];
+    assert_eq!(
+        Engine::Docker28.run(&api_box(), &flags, &["sh", "-c", "id -G; hostname -f"]).ok(),
+        "1000 0\nnamed.example.test"
+    );
+}

@@ -150,3 +150,62 @@ fn a_box_can_leave_a_repository_open() {
     let flags = ["-v", &format!("{work}:/work"), "-w", "/work"];
     Engine::Docker28.run(&test_box, &flags, &["sh", "-c", "touch .git/hooks/pre-commit && git config a.b c"]).ok();
 }
+
+#[test]
+fn a_config_that_the_hosts_git_replaces_is_protected_again() {
+    let test_box = api_box();
+    for engine in Engine::ALL {
+        let (work, _) = repository();
+        let container = engine.detach(&test_box, &["-v", &format!("{work}:/work"), "-w", "/work"], super::IDLE);
+        command("sh", &["-c", &format!("cd {work}/.git && cp -p config new && echo '# new' >>new && mv new config")])
+            .run()
+            .ok();
+        lab::wait_until("the protection", || {
+            container.exec(&["sh", "-c", "grep -q '# new' .git/config && ! test -w .git/config"]).code == 0
+        });
+        assert_eq!(container.exec(&["sh", "-c", TAMPER]).ok(), "");
+    }
+}
+
+#[test]
+fn a_linked_worktree_is_protected_and_still_commits() {
+    let ((work, _), tree) = (repository(), host_folder(1000));
+    let (main, linked) = (format!("{work}:/work"), format!("{tree}:/tree"));
+    Engine::Docker28
+        .run(
+            lab::Runtime::Runc,
+            &["-u", "1000", "-v", &main, "-v", &linked],
+            &["git", "-C", "/work", "worktree", "add", "-q", "/tree"],
+        )
+        .ok();
+    let script = "git commit -q --allow-empty -m second || exit; cd /work/.git
+                  for file in /tree/.git hooks config worktrees/tree/commondir; do test -w $file && echo $file; done
+                  mv worktrees/tree worktrees/old 2>/dev/null && echo moved; true";
+    for main in [main, format!("{work}/.git:/work/.git")] {
+        assert_eq!(
+            Engine::Docker28.run(&api_box(), &["-v", &main, "-v", &linked, "-w", "/tree"], &["sh", "-c", script]).ok(),
+            ""
+        );
+    }
+}
+
+#[test]
+fn mounts_in_around_and_instead_of_home_leave_a_usable_one() {
+    let (test_box, folder) = (api_box(), host_folder(1000));
+    let run = |mount: &str, script| {
+        Engine::Docker28.run(&test_box, &["-v", &format!("{folder}:{mount}")], &["sh", "-c", script])
+    };
+    run("/home/agent/.cache/pip", "touch ~/.cache/other ~/.cache/pip/file").ok();
+    assert_eq!(run("/home:ro", "touch ~/file && echo ~").ok(), "/var/agent");
+    assert!(run("/root/.tool", "true").stderr.contains("cannot write /root/.tool: mount it under that user's home"));
+}
+
+#[test]
+fn an_images_volume_at_a_system_directory_is_not_granted_and_the_operators_mount_is() {
+    let test_box = api_box();
+    let image = Engine::Docker28.image(&["VOLUME /usr/local/bin"]);
+    image.run(&test_box, &[], &["touch", "/usr/local/bin/tool"]).fails_with("Permission denied");
+    Engine::Docker28
+        .run(&test_box, &["-v", &format!("{}:/usr/local/bin", host_folder(1000))], &["touch", "/usr/local/bin/tool"])
+        .ok();
+}

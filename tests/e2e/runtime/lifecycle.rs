@@ -155,3 +155,12 @@ fn nothing_is_left_after_delete_from_any_state() {
         assert_eq!(mounts.lines().filter(|line| line.contains(&bundle.id)).count(), 1, "only the test's own root");
     }
 }
+
+#[test]
+fn a_start_whose_poststart_hook_fails_leaves_nothing_running() {
+    let bundle = Bundle::new(&api_box(), IDLE);
+    bundle.edit(|spec| spec["hooks"] = json!({"poststart": [{"path": "/bin/false"}]}));
+    bundle.call("create").ok();
+    bundle.call("start").fails_with("a poststart hook failed");
+    wait_until("the container to stop", || bundle.state()["status"] == "stopped");
+}

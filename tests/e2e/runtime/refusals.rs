@@ -149,3 +149,44 @@ fn a_missing_secret_by_name() {
         "/etc/agent-box/secrets/absent as the secret of [credentials.absent]",
     );
 }
+
+#[test]
+fn a_secret_behind_an_overlay_a_bind_mount_or_a_hard_link() {
+    let (keys, parent, alias, test_box) = (host_folder(0), host_folder(0), host_folder(0), api_box());
+    fs::write(format!("{keys}/key"), "made-up").unwrap();
+    fs::hard_link(format!("{keys}/key"), format!("{alias}/linked")).unwrap();
+    let _other = TestBox::new(POLICY).config(&format!(
+        "[credentials.k]\nsecret = 'file://{keys}/key'\nenv = 'K'\ndestinations = ['api.example.test']"
+    ));
+    let shows = "would show the workload the secret of [credentials.k] in box";
+    Engine::Podman.run(&test_box, &["-v", &format!("{keys}:/k:O")], &["true"]).fails_with(shows);
+    refused(&test_box, &["-v", &format!("{alias}/linked:/k")], shows);
+
+    let beneath = format!("{parent}/with space");
+    fs::create_dir(&beneath).unwrap();
+    command("mount", &["--bind", "/etc/agent-box/secrets", &beneath]).run().ok();
+    for source in [&parent, &beneath] {
+        refused(&test_box, &["-v", &format!("{source}:/s:ro")], "agent-box's configuration and secrets");
+    }
+}
+
+#[test]
+fn root_with_the_kernels_settings_writable() {
+    let test_box = TestBox::new(&format!("{POLICY}process: {{ run_as_user: root }}\n"));
+    for (engine, option) in [(Engine::Docker28, "systempaths=unconfined"), (Engine::Podman, "unmask=ALL")] {
+        engine.run(&test_box, &["--security-opt", option], &["true"]).fails_with("root could change the host's kernel");
+        engine.run(&api_box(), &["--security-opt", option], &["true"]).ok();
+    }
+}
+
+#[test]
+fn another_boxs_network_and_a_read_only_run() {
+    let test_box = api_box();
+    for engine in Engine::ALL {
+        let first = engine.detach(&test_box, &[], super::IDLE);
+        engine
+            .run(&test_box, &[&format!("--network=container:{}", first.id)], &["true"])
+            .fails_with("drop --network container:");
+    }
+    refused(&test_box, &["-v", &format!("{}:/run:ro", host_folder(0))], "drop the -v at /run");
+}

@@ -27,16 +27,19 @@ fn load(machine: &Machine, name: &str) -> Result<String> {
         let is_open = file.metadata().is_ok_and(|found| found.mode() & 0o002 != 0);
         ensure!(!is_open, "any user can rewrite {0}: run `chmod o-w {0}`", file.display());
     }
-    for (name, file) in &definition.secret_files {
-        secret(file).with_context(|| format!("{}, the secret of [credentials.{name}]", file.display()))?;
+    for (purpose, file) in &definition.secret_files {
+        secret(purpose, file).with_context(|| format!("{}, {purpose}", file.display()))?;
     }
     Ok("it loads, and its secrets are present and private".into())
 }
 
-fn secret(file: &Path) -> Result<()> {
+fn secret(purpose: &keeper::Purpose, file: &Path) -> Result<()> {
     let real = fs::canonicalize(file).context("create it")?;
     let found = real.metadata()?;
-    keeper::read_secret(&real)?;
+    // A key has several lines.
+    if !matches!(purpose, keeper::Purpose::ClientKey { .. }) {
+        keeper::read_secret(&real)?;
+    }
     let is_shut = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
     ensure!(
         found.mode() & 0o077 == 0 || real.ancestors().skip(1).any(is_shut),

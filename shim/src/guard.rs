@@ -1,0 +1,51 @@
+//! Lets the keeper protect a mounted repository again, after the host's git has replaced one of its files.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+
+use nix::sched::{CloneFlags, setns};
+use rustix::process::{WaitOptions, waitpid};
+use rustix::thread::CapabilitySet;
+
+use crate::launch::git;
+
+pub struct Guard<'a> {
+    /// The container's `mountinfo`, which reports a change to `poll`.
+    pub table: File,
+    namespace: File,
+    directories: &'a [PathBuf],
+}
+
+impl<'a> Guard<'a> {
+    /// To enter the container's mount namespace, and mount there.
+    pub const RIGHTS: CapabilitySet = CapabilitySet::SYS_ADMIN.union(CapabilitySet::SYS_CHROOT);
+
+    /// None, unless one of `directories` holds a repository. `workload` is a pidfd, and `root` its root directory.
+    pub fn new(workload: &OwnedFd, root: &OwnedFd, directories: &'a [PathBuf]) -> io::Result<Option<Self>> {
+        let is_repository =
+            |path: &PathBuf| path.ends_with(".git") || keeper::open_in_root(root, &path.join(".git")).is_ok();
+        if !directories.iter().any(is_repository) {
+            return Ok(None);
+        }
+        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", workload.as_raw_fd()))?;
+        let pid = info.lines().find_map(|line| line.strip_prefix("Pid:")).unwrap_or_default().trim();
+        let open = |name| File::open(format!("/proc/{pid}/{name}"));
+        Ok(Some(Self { table: open("mountinfo")?, namespace: open("ns/mnt")?, directories }))
+    }
+
+    pub fn repair(&self) -> io::Result<()> {
+        let child = netfence::sys::fork(CloneFlags::empty(), || {
+            setns(&self.namespace, CloneFlags::CLONE_NEWNS)
+                .map_err(io::Error::from)
+                .and_then(|()| git::freeze_all(self.directories))
+                .is_err()
+                .into()
+        })?;
+        match waitpid(Some(child), WaitOptions::empty())? {
+            Some((_, status)) if status.exit_status() == Some(0) => Ok(()),
+            _ => Err(io::Error::other("a mounted repository could not be protected again")),
+        }
+    }
+}
