@@ -175,12 +175,12 @@ fn a_linked_worktree_is_protected_and_still_commits() {
         .run(
             lab::Runtime::Runc,
             &["-u", "1000", "-v", &main, "-v", &linked],
-            &["git", "-C", "/work", "worktree", "add", "-q", "/tree"],
+            &["git", "-C", "/work", "worktree", "add", "-q", "-b", "side", "/tree"],
         )
         .ok();
     let script = "git commit -q --allow-empty -m second || exit; cd /work/.git
-                  for file in /tree/.git hooks config worktrees/tree/commondir; do test -w $file && echo $file; done
-                  mv worktrees/tree worktrees/old 2>/dev/null && echo moved; true";
+                  for file in /tree/.git hooks config worktrees/*/commondir; do test -w $file && echo $file; done
+                  mv worktrees/* worktrees/old 2>/dev/null && echo moved; true";
     for main in [main, format!("{work}/.git:/work/.git")] {
         assert_eq!(
             Engine::Docker28.run(&api_box(), &["-v", &main, "-v", &linked, "-w", "/tree"], &["sh", "-c", script]).ok(),

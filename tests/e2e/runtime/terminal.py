@@ -2,6 +2,8 @@
 import fcntl
 import os
 import pty
+import select
+import signal
 import struct
 import sys
 import termios
@@ -21,18 +23,21 @@ if pid == 0:
     os.execvp(sys.argv[1], [SHELL if word == "SHELL" else word for word in sys.argv[1:]])
 
 
-def expect(text):
+def expect(text, nudge=lambda: None):
     seen = b""
     while text not in seen:
+        while not select.select([master], [], [], 0.2)[0]:
+            nudge()
         seen += os.read(master, 1)
-        sys.stderr.buffer.write(seen[-1:])
+        os.write(2, seen[-1:])
 
 
 expect(b"ready")
 os.write(master, b"typed\r")
 expect(b"got typed")
 resize(master, 40, 120)
-expect(b"40 120")
+# A client may show output before it listens for the signal.
+expect(b"40 120", lambda: os.kill(pid, signal.SIGWINCH))
 os.write(master, b"\x03")
 expect(b"interrupted")
 print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
