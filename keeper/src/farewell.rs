@@ -14,8 +14,7 @@ const MOST_BYTES: usize = 4096;
 pub fn denials(stderr: &OwnedFd, box_name: &str, Denials { first, others }: &Denials) {
     let total = first.iter().map(|(_, count)| count).sum::<u64>() + others;
     let plural = if total == 1 { "" } else { "s" };
-    let mut text =
-        format!("agent-box: {total} denial{plural}; `agent-box logs {box_name} --denied` has the details\n");
+    let mut text = format!("agent-box: {total} denial{plural}; `agent-box logs {box_name} --denied` has the details\n");
     for (line, count) in first {
         text += &format!("  {count} x {}\n", printable(line));
     }

@@ -44,11 +44,7 @@ grpc.address = "{socket}"
     spawn(engine, "containerd", "--config", &format!("/etc/{containerd}/config.toml"), &config, socket);
 
     let bridge = format!("br-{name}");
-    // Without an address of its own, a bridge takes a port's, and running containers lose their gateway when that goes.
-    let script = format!(
-        "link add {bridge} address 02:00:00:00:00:{subnet} up type bridge\naddress add 172.{subnet}.0.1/16 dev {bridge}\n"
-    );
-    command("ip", &["-batch", "-"]).run_with_stdin(&script).ok();
+    make_bridge(&bridge, 172, subnet);
     let mut config = json!({
         "hosts": [engine.docker_host()],
         "containerd": socket,
@@ -132,7 +128,11 @@ runtime_supports_json = ["runc", "agent-box"]
 agent-box = ["{AGENT_BOX}"]
 "#
     );
+    if engine == Engine::Podman {
+        make_bridge("podman0", 10, 88);
+    }
     if engine == Engine::Podman5 {
+        make_bridge("br-podman5", 10, 87);
         let network = json!({
             "name": "podman5",
             "id": "5".repeat(64),
@@ -151,6 +151,17 @@ graphroot = "{data}/storage"
 "#
     );
     write(&format!("{dir}/storage.conf"), &storage);
+}
+
+/// A bridge for `A.B.0.0/16`. Without an address of its own it would take a port's, and running containers would lose
+/// their gateway when that went. The idle port keeps Podman from removing it.
+fn make_bridge(name: &str, a: u8, b: u8) {
+    let script = format!(
+        "link add {name} address 02:00:00:00:00:{b} up type bridge
+         address add {a}.{b}.0.1/16 dev {name}
+         link add idle{b} master {name} type veth peer name idle{b}-peer\n"
+    );
+    command("ip", &["-batch", "-"]).run_with_stdin(&script).ok();
 }
 
 /// Starts a daemon with `config` saved at `path`, and waits until it listens on `socket`.
