@@ -60,7 +60,9 @@ impl Options {
 
     /// Engines show their user the last error in the log.
     pub fn report(&self, error: &anyhow::Error) {
-        let message = format!("agent-box: {}", config::printable(&format!("{error:#}")));
+        // Some libraries' errors repeat their causes.
+        let add = |text: String, cause: String| if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+        let message = config::printable(&error.chain().map(ToString::to_string).fold("agent-box".into(), add));
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
         let line = match self.log_format {
             LogFormat::Text => format!("time={time:?} level=error msg={message:?}\n"),

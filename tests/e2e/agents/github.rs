@@ -64,8 +64,12 @@ fn gh_reads_under_one_preset_and_opens_an_issue_only_under_the_other() {
     assert_eq!(world.sh(Engine::Docker, &reader, read).ok(), "Shrink the connection pool");
 
     let open = "gh issue create -R acme/app -t Bug -b Text";
-    world.sh(Engine::Docker, &reader, open).fails_with("403");
+    world.sh(Engine::Docker, &reader, open).fails_with("is denied");
     world.sh(Engine::Docker, &writer, "gh api repos/acme/app/keys -f key=k").fails_with("403");
-    assert!(!world.requests().contains("POST"));
+    // Only gh's query for the repository arrived, and not its mutation.
+    assert_eq!(world.requests().matches("POST").count(), 1, "{}", world.requests());
+    let query =
+        "gh api graphql -f query='{ repository(owner: \"acme\", name: \"app\") { name } }' --jq .data.repository.name";
+    assert_eq!(world.sh(Engine::Docker, &reader, query).ok(), "app");
     assert_eq!(world.sh(Engine::Docker, &writer, open).ok(), "https://github.com/acme/app/issues/7");
 }
