@@ -22,7 +22,7 @@ vm) packages=("${lab_packages[@]}") parts=(image) ;;
 esac
 packages+=("${build_packages[@]}")
 MICROMAMBA=${MICROMAMBA:-$(command -v micromamba || true)}
-if [[ $goal == bench && -n $MICROMAMBA ]]; then parts+=(runc); fi
+if [[ $goal == bench ]]; then parts+=(runc); fi
 
 missing_packages() {
     for package in "${packages[@]}"; do
@@ -115,6 +115,9 @@ done
 shopt -u nullglob
 
 [[ -n $(missing_packages)$(missing_parts) ]] || exit 0
+if [[ $goal =~ test|bench && -z $MICROMAMBA ]]; then
+    echo "setup: install micromamba, or set MICROMAMBA: Podman 5 and several clients come from conda-forge" >&2 && exit 1
+fi
 if ((EUID != 0)); then
     exec sudo env "MICROMAMBA=$MICROMAMBA" "DEBIAN_MIRROR=${DEBIAN_MIRROR:-}" "$0" "$goal"
 fi

@@ -12,33 +12,44 @@ use config::Policy;
 /// Device, inode, length and the time of the last change; none for a missing file.
 type Stamp = Option<(u64, u64, u64, i64, i64)>;
 
+/// In polls of a file that is settling.
+const PATIENCE: u32 = 20;
+
 #[derive(Clone)]
 pub struct Polled {
     pub path: PathBuf,
     seen: Stamp,
     is_new: bool,
+    /// How many polls in a row have found a writer.
+    held: u32,
 }
 
 impl Polled {
     /// Call before reading the file, so that no change falls in between.
     pub fn new(path: PathBuf) -> Self {
-        Self { seen: stamp(&path), path, is_new: false }
+        Self { seen: stamp(&path), path, is_new: false, held: 0 }
     }
 
-    /// Whether a change has been seen and not yet reported.
+    /// Whether a change has been seen, and is likely to be complete soon.
     pub fn is_settling(&self) -> bool {
-        self.is_new
+        self.is_new && self.held < PATIENCE
+    }
+
+    /// True once, when a writer has held a change back for too long to go unsaid.
+    pub fn is_held_back(&self) -> bool {
+        self.held == PATIENCE
     }
 
     /// True once for each change, when the file has stayed as it is since the last poll and no one is writing it.
     pub fn has_changed(&mut self) -> bool {
         let now = stamp(&self.path);
         if std::mem::replace(&mut self.seen, now) != now {
-            self.is_new = true;
+            (self.is_new, self.held) = (true, 0);
             return false;
         }
         let is_ready = self.is_new && !crate::files::is_being_written(&self.path);
         self.is_new &= !is_ready;
+        self.held = if self.is_new { self.held.saturating_add(1) } else { 0 };
         is_ready
     }
 

@@ -161,6 +161,13 @@ impl<'a> Keeper<'a> {
                 self.supervisor.post(&FromKeeper::Declined(reason), vec![])?;
             }
             if !policy.has_changed() {
+                if policy.is_held_back() {
+                    let reason = format!(
+                        "{} is still open for writing, and will be loaded once it is closed",
+                        policy.path.display()
+                    );
+                    self.supervisor.post(&FromKeeper::Declined(reason), vec![])?;
+                }
                 continue;
             }
             let loaded = is_safe(&policy.path).and_then(|()| load(&policy.path, Policy::parse));

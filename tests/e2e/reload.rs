@@ -91,16 +91,12 @@ fn a_file_that_is_still_open_for_writing_is_not_loaded() {
     let rest = "      deny_rules: [{method: '*', path: /}]\n";
     let mut file = File::create(test_box.dir().join("policy.yaml")).unwrap();
     file.write_all(half.as_bytes()).unwrap();
-    // Each of these records shows that the keeper has looked at both files again.
-    for times in 1..=2 {
-        test_box.write("box.toml", fs::read(test_box.dir().join("box.toml")).unwrap());
-        wait_for_record(&test_box, "box.toml needs a restart", times);
-    }
+    wait_for_record(&test_box, "is still open for writing", 1);
     Engine::Docker28.run(&test_box, &[], &["true"]).fails_with("is open for writing");
     file.write_all(rest.as_bytes()).unwrap();
     drop(file);
     wait_for_record(&test_box, &format!("loaded  policy {}", hash(&format!("{half}{rest}"))), 1);
-    assert_eq!(logs(&test_box).matches("loaded ").count(), 1);
+    assert_eq!(logs(&test_box).matches("loaded  policy").count(), 1);
     assert_eq!(status(&container, "other"), "403");
 }
 
@@ -132,6 +128,8 @@ fn a_change_that_needs_a_restart_says_so_and_the_rest_applies() {
     save(&test_box, &format!("{}process: {{run_as_user: 1500}}\n", policy(&[OTHER])));
     assert!(logs(&test_box).contains("the change to process needs a restart"));
     assert_eq!((&*status(&container, "other"), container.exec(&["id", "-u"]).ok()), ("200", "1000"));
+    test_box.write("box.toml", "");
+    wait_for_record(&test_box, "box.toml needs a restart", 1);
 }
 
 /// Opens connections of each kind and says which are alive; and again once `/tmp/1` exists.
