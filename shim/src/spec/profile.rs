@@ -23,8 +23,14 @@ const ROOT_CAPABILITIES: [(Capability, CapabilitySet); 7] = [
 ];
 
 /// Engines and images set these for a network that the workload is not on. A client that obeyed them would be denied.
-const PROXY_VARIABLES: [&str; 7] =
-    ["http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "grpc_proxy", "npm_config_proxy", "npm_config_https_proxy"];
+#[rustfmt::skip]
+const PROXY_VARIABLES: &[&str] = &[
+    "http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "grpc_proxy", "socks_proxy", "ws_proxy", "wss_proxy",
+    "rsync_proxy", "pip_proxy", "cargo_http_proxy", "global_agent_http_proxy", "global_agent_https_proxy",
+    "npm_config_proxy", "npm_config_http_proxy", "npm_config_https_proxy", "npm_config_https-proxy",
+    "pnpm_config_proxy", "pnpm_config_http_proxy", "pnpm_config_https_proxy",
+    "yarn_proxy", "yarn_http_proxy", "yarn_https_proxy",
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct Profile {
