@@ -1,6 +1,6 @@
 //! What each preset grants, and what it keeps back.
 
-use agent_box_config::{BoxConfig, Policy, Target, presets};
+use agent_box_config::{BoxConfig, Policy, Request, Target, presets};
 
 const SITE: &str = "https://site.example.com/base";
 
@@ -67,12 +67,15 @@ fn each_preset_allows_its_job_and_no_login_key_or_publishing() {
         ("github-write", "/usr/bin/gh", &["POST api.github.com/repos/a/b/issues/1/comments", "GET api.github.com/user"],
          &["POST github.com/login/device/code", "POST api.github.com/user/keys", "POST api.github.com/repos/a/b/hooks",
            "POST api.github.com/repos/a/b/actions/runners/registration-token", "DELETE api.github.com/repos/a/b",
-           "POST api.github.com/app/installations/1/access_tokens", "POST api.github.com/gists"]),
+           "POST api.github.com/app/installations/1/access_tokens", "POST api.github.com/gists",
+           "POST api.github.com/repos/a/b/pulls/1/reviews", "POST api.github.com/repos/a/b/pulls/1/reviews/2/events",
+           "PUT api.github.com/repos/a/b/pulls/1/merge", "POST api.github.com/repos/a/b/merges"]),
         ("npm", "/usr/bin/node", &["GET site.example.com/base/@a%2fb"],
          &["PUT site.example.com/base/a", "GET site.example.com/base/-/npm/v1/tokens", "GET site.example.com/other",
            "PUT site.example.com/base/-/user/org.couchdb.user:a", "POST site.example.com/base/-/v1/login"]),
         ("pypi", "/usr/bin/python3.13", &["GET site.example.com/packages/a.whl"], &["POST site.example.com/legacy/"]),
-        ("cargo", "/opt/rust/bin/cargo", &["GET site.example.com/base/config.json"], &["PUT site.example.com/api/v1/me/tokens"]),
+        ("cargo", "/opt/rust/bin/cargo", &["GET site.example.com/base/config.json"],
+         &["PUT site.example.com/api/v1/me/tokens", "GET site.example.com/other"]),
         ("go", "/usr/local/go/bin/go", &["GET site.example.com/base/example.com/!a/@v/list"], &["GET site.example.com/other"]),
         ("apt", "/usr/lib/apt/methods/http", &["GET site.example.com/base/dists/a/InRelease"], &["PUT site.example.com/base/a"]),
         ("slack", "/bin/any", &["POST slack.com/api/chat.postMessage"],
@@ -80,6 +83,9 @@ fn each_preset_allows_its_job_and_no_login_key_or_publishing() {
         ("grafana", "/bin/any", &["POST site.example.com/base/api/ds/query", "GET site.example.com/base/api/search"],
          &["POST site.example.com/base/login", "POST site.example.com/base/api/serviceaccounts/1/tokens",
            "GET site.example.com/base/api/v1/provisioning/contact-points/export?decrypt=true",
+           "GET site.example.com/base/api/snapshots-delete/k", "GET site.example.com/base/api/org/invites",
+           "GET site.example.com/base/api/datasources/proxy/1/a", "GET site.example.com/base/api/datasources/proxy/uid/a",
+           "GET site.example.com/base/api/v1/notifications/receivers?decrypt=true",
            "POST site.example.com/base/api/dashboards/db"]),
     ];
     let words = every_preset();
@@ -127,4 +133,42 @@ fn a_bad_choice_is_explained_without_repeating_a_password() {
         let message = render(&[word]).unwrap_err();
         assert!(message.contains(cause) && !message.contains("hunter2"), "{word}: {message}");
     }
+}
+
+#[test]
+fn github_write_allows_the_mutations_of_issues_and_pull_requests_but_no_review_or_merge() {
+    let (policy, _) = load(&["github-write"]);
+    let grant = policy.connect(&["/usr/bin/gh".into()], &"api.github.com".parse().unwrap(), 443).unwrap();
+    let headers = http::HeaderMap::from_iter([(http::header::CONTENT_TYPE, "application/json".parse().unwrap())]);
+    let allows = |document: &str| {
+        let target = &Target::parse("/graphql").unwrap();
+        let request = Request { method: "POST", target, headers: &headers, upgrades: false };
+        grant.ruling(request, format!(r#"{{"query": "{document}"}}"#).as_bytes()).verdict.is_ok()
+    };
+    assert!(allows("{ viewer }"));
+    for field in ["createPullRequest", "updatePullRequest", "closePullRequest", "addComment", "closeIssue"] {
+        assert!(allows(&format!("mutation {{ {field} }}")), "{field}");
+    }
+    for field in ["mergePullRequest", "enablePullRequestAutoMerge", "addPullRequestReview", "addComment mergeBranch"] {
+        assert!(!allows(&format!("mutation {{ {field} }}")), "{field}");
+    }
+}
+
+#[test]
+fn pip_trusts_only_the_hosts_without_tls() {
+    let config = render(&["pypi=http://a.test/simple", "pypi=https://b.test", "pypi=http://c.test:81"]).unwrap().config;
+    assert!(config.contains(r#"PIP_TRUSTED_HOST = "a.test c.test:81""#), "{config}");
+    assert!(!render(&["pypi=https://b.test"]).unwrap().config.contains("PIP_TRUSTED_HOST"));
+}
+
+#[test]
+fn go_is_told_of_a_mirror_of_its_checksum_database() {
+    let config = render(&["go=https://a.test", "go=https://b.test/sumdb/sum.test"]).unwrap().config;
+    assert!(config.contains(r#"GOSUMDB = "sum.test https://b.test/sumdb/sum.test""#), "{config}");
+    assert!(!render(&["go=https://a.test", "go=https://storage.test"]).unwrap().config.contains("GOSUMDB"));
+}
+
+#[test]
+fn a_preset_with_a_key_refuses_a_second_url() {
+    assert!(render(&["grafana=https://a.test", "grafana=https://b.test"]).unwrap_err().contains("takes one URL"));
 }

@@ -37,9 +37,9 @@ pub fn presets_help() -> String {
 
 pub fn run(Args { name, presets, place }: &Args) -> Result<()> {
     let mut choices = presets::choose(presets)?;
-    for Choice { preset, sites } in choices.iter_mut().filter(|choice| choice.sites.is_empty()) {
-        let fix = || format!("give {}=URL for {}", preset.name, preset.url.as_deref().unwrap_or_default());
-        *sites = registries::of(preset.name).with_context(|| format!("cannot find the registry, so {}", fix()))?;
+    for choice in choices.iter_mut().filter(|choice| choice.sites.is_empty()) {
+        let fix = format!("give {}=URL for {}", choice.preset.name, choice.preset.url.as_deref().unwrap_or_default());
+        registries::fill(choice).with_context(|| format!("cannot find the registry, so {fix}"))?;
     }
     let files = presets::render(&choices)?;
     Policy::parse(&files.policy).context("these presets make no valid policy.yaml")?;
@@ -47,7 +47,11 @@ pub fn run(Args { name, presets, place }: &Args) -> Result<()> {
 
     // With the URLs, as root's tools may have other settings.
     let words: String = choices.iter().flat_map(words).map(|word| format!(" {word}")).collect();
-    let paths = place.paths(&format!("init {name}{words}"))?;
+    let paths = place.paths(&format!("init {name}{words}")).inspect_err(|_| {
+        for sumdb in choices.iter().filter_map(|choice| choice.sumdb.as_ref()) {
+            eprintln!("agent-box: URLs do not carry your GOSUMDB = {sumdb:?}: set it under [agent.env] in box.toml");
+        }
+    })?;
     let folder = paths.boxes().join(name.as_str());
     write(&folder, &files)?;
 
@@ -64,7 +68,7 @@ pub fn run(Args { name, presets, place }: &Args) -> Result<()> {
     Ok(writeln!(out, "  {}agent-box logs {name} --denied", place.sudo())?)
 }
 
-fn words(Choice { preset, sites }: &Choice) -> Vec<String> {
+fn words(Choice { preset, sites, .. }: &Choice) -> Vec<String> {
     if sites.is_empty() {
         return vec![preset.name.into()];
     }

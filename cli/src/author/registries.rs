@@ -5,18 +5,31 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use config::presets::Site;
+use config::presets::{Choice, Site};
 
-/// Empty for a preset that has no tool to ask.
-pub fn of(preset: &str) -> Result<Vec<Site>> {
-    let urls = match preset {
-        "npm" => ask("npm", &["config", "get", "registry"])?,
-        "pypi" => ask("python3", &["-c", PIP])?,
-        "cargo" => cargo()?,
-        "go" => go()?,
-        "apt" => ask("apt-get", &["indextargets", "--no-release-info", "--format", "$(REPO_URI)"])?,
-        _ => return Ok(Vec::new()),
+/// Gives a choice its tool's registry, if it has a tool to ask, and says what the box will lack.
+pub fn fill(choice: &mut Choice) -> Result<()> {
+    let name = choice.preset.name;
+    let (urls, others) = match name {
+        "npm" => (ask("npm", &["config", "get", "registry"])?, npm_scopes()?),
+        "pypi" => (ask("python3", &["-c", PIP])?, ask("python3", &["-c", PIP_EXTRAS])?),
+        "cargo" => (cargo()?, Vec::new()),
+        "go" => (go(&mut choice.sumdb)?, Vec::new()),
+        "apt" => (ask("apt-get", &["indextargets", "--no-release-info", "--format", "$(REPO_URI)"])?, Vec::new()),
+        _ => return Ok(()),
     };
+    choice.sites = sites(&urls)?;
+    let given: String = choice.sites.iter().map(|site| format!("{name}={site} ")).collect();
+    for other in sites(&others)?.iter().filter(|other| !choice.sites.contains(other)) {
+        eprintln!(
+            "agent-box: skipped the further registry {other}. To allow it, give init `{given}{name}={other}`, \
+             and name it in the project's settings"
+        );
+    }
+    Ok(())
+}
+
+fn sites(urls: &[String]) -> Result<Vec<Site>> {
     let mut sites = Vec::new();
     for url in urls.iter().filter(|url| url.starts_with("http")) {
         let site = without_login(url)?;
@@ -34,6 +47,18 @@ from pip._internal.models.index import PyPI
 index = create_command('install').parse_args([])[0].index_url
 print(index)
 if index.rstrip('/') == PyPI.simple_url: print('https://' + PyPI.file_storage_domain)";
+
+const PIP_EXTRAS: &str = "
+from pip._internal.commands import create_command
+print(*create_command('install').parse_args([])[0].extra_index_urls)";
+
+/// The values of `@SCOPE:registry`.
+fn npm_scopes() -> Result<Vec<String>> {
+    let settings = ask("npm", &["config", "list", "--json"])?.concat();
+    let settings: serde_json::Map<_, _> = serde_json::from_str(&settings).context("npm's settings are malformed")?;
+    let scoped = settings.iter().filter(|(key, _)| key.starts_with('@') && key.ends_with(":registry"));
+    Ok(scoped.filter_map(|(_, url)| url.as_str().map(String::from)).collect())
+}
 
 /// The words that a tool prints. It runs in `/`, as the current folder may be a repository that an agent has written
 /// to, whose settings must not choose hosts or run code.
@@ -53,15 +78,20 @@ fn without_login(text: &str) -> Result<Site> {
     Ok(url.as_str().parse()?)
 }
 
-fn go() -> Result<Vec<String>> {
+fn go(sumdb: &mut Option<String>) -> Result<Vec<String>> {
     let proxies = ask("go", &["env", "GOPROXY"])?.concat();
     let Some(proxy) = proxies.split([',', '|']).find(|entry| entry.starts_with("http")) else { return Ok(Vec::new()) };
     // `off`, or `NAME[+KEY] [URL]`.
-    let database = match &ask("go", &["env", "GOSUMDB"])?[..] {
-        [_, url] => Some(url.clone()),
+    let mut setting = ask("go", &["env", "GOSUMDB"])?;
+    let database = match &mut setting[..] {
+        [_, url] => {
+            *url = without_login(url)?.to_string();
+            Some(url.clone())
+        }
         [name] if name != "off" => name.split('+').next().map(|host| format!("https://{host}")),
         _ => None,
     };
+    *sumdb = Some(setting.join(" "));
     Ok([proxy.to_owned()].into_iter().chain(database).collect())
 }
 
@@ -77,7 +107,10 @@ fn cargo() -> Result<Vec<String>> {
     let fetched = |folder: fs::DirEntry| {
         let config: serde_json::Value =
             serde_json::from_slice(&fs::read(folder.path().join("config.json")).ok()?).ok()?;
-        let downloads = config["dl"].as_str()?.split('{').next()?.to_owned();
+        let template = config["dl"].as_str()?;
+        // Up to the segment that holds the first marker.
+        let folder_of = |(fixed, _): (&str, &str)| fixed.rfind('/');
+        let downloads = template[..template.split_once('{').and_then(folder_of).unwrap_or(template.len())].to_owned();
         Some((folder.file_name().to_str()?.rsplit_once('-')?.0.to_owned(), downloads))
     };
     let mut indexes: Vec<_> =

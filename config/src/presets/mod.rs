@@ -20,6 +20,8 @@ const FILES: &[(&str, &str)] = embed!(
 );
 
 /// One file of `presets/`. In its texts, `{{url}}`, `{{host}}`, `{{port}}` and `{{path}}` stand for a [`Site`].
+/// In `env`, `{{http_hosts}}` stands for the sites without TLS, and `{{sumdb}}` for Go's checksum database. A line is
+/// left out if there is none.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
@@ -50,6 +52,8 @@ pub struct Choice {
     pub preset: Preset,
     /// Empty unless the preset has a `url`.
     pub sites: Vec<Site>,
+    /// Go's own `GOSUMDB`, if it was asked.
+    pub sumdb: Option<String>,
 }
 
 /// The text of a box's two files.
@@ -82,7 +86,7 @@ pub fn choose(words: &[impl AsRef<str>]) -> Result<Vec<Choice>, Invalid> {
         let site = url.map(str::parse).transpose().map_err(|why| Invalid::new(format!("preset {name}: {why}")))?;
         match choices.iter_mut().find(|choice| choice.preset.name == name) {
             Some(choice) => choice.sites.extend(site),
-            None => choices.push(Choice { preset, sites: site.into_iter().collect() }),
+            None => choices.push(Choice { preset, sites: site.into_iter().collect(), sumdb: None }),
         }
     }
     Ok(choices)
@@ -106,8 +110,23 @@ impl Choice {
             (_, Some(site)) if !site.is_tls() && !credentials.is_empty() => {
                 Err(Invalid::new(format!("preset {name} sends a key, which goes only over TLS; give an https:// URL")))
             }
+            (_, Some(site)) if !credentials.is_empty() && self.sites.iter().any(|other| other != site) => {
+                Err(Invalid::new(format!("preset {name} has one key, so it takes one URL; make a box for each")))
+            }
             _ => Ok(()),
         }
+    }
+
+    fn env(&self) -> String {
+        let http_hosts = distinct(self.sites.iter().filter(|site| !site.is_tls()).map(Site::authority)).join(" ");
+        let sumdb = self.sumdb.clone().or_else(|| self.sites.iter().skip(1).find_map(Site::as_sumdb));
+        let values = [("\"{{http_hosts}}\"", http_hosts), ("\"{{sumdb}}\"", sumdb.unwrap_or_default())];
+        let complete = |line: &str| match values.iter().find(|(mark, _)| line.contains(mark)) {
+            Some((_, value)) if value.is_empty() => String::new(),
+            Some((mark, value)) => line.replace(mark, &toml::Value::from(value.as_str()).to_string()),
+            None => line.to_owned(),
+        };
+        self.fill(&self.preset.env).split_inclusive('\n').map(complete).collect()
     }
 
     fn fill(&self, template: &str) -> String {
@@ -125,7 +144,10 @@ pub fn render(choices: &[Choice]) -> Result<Files, Invalid> {
     choices.iter().try_for_each(Choice::check)?;
     let with_included = |choice: &Choice| {
         let included = embedded().filter(|part| choice.preset.includes.iter().any(|name| name == part.name));
-        included.map(|preset| Choice { preset, sites: Vec::new() }).chain([choice.clone()]).collect::<Vec<_>>()
+        included
+            .map(|preset| Choice { preset, sites: Vec::new(), sumdb: None })
+            .chain([choice.clone()])
+            .collect::<Vec<_>>()
     };
     let parts: Vec<Choice> = choices.iter().flat_map(with_included).collect();
     let section = |head: &str, text: &dyn Fn(&Choice) -> String| {
@@ -149,7 +171,7 @@ pub fn render(choices: &[Choice]) -> Result<Files, Invalid> {
         "# The box's wiring. A credential's variable holds a placeholder, which becomes the secret on the way out.\n"
             .into(),
         section("", &|part| part.fill(&part.preset.credentials)),
-        section("[agent.env]\n", &|part| part.fill(&part.preset.env)),
+        section("[agent.env]\n", &Choice::env),
         section("[agent.files]\n", &|part| part.fill(&part.preset.files)),
     ];
     Ok(Files { policy, config: config.concat() })

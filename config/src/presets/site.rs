@@ -19,6 +19,18 @@ impl Site {
         self.is_tls
     }
 
+    /// Without the scheme's usual port.
+    pub(super) fn authority(&self) -> String {
+        let authority = self.host.with_port(self.port);
+        authority.strip_suffix(&format!(":{}", default_port(self.is_tls))).unwrap_or(&authority).to_owned()
+    }
+
+    /// As `GOSUMDB`, if this is a mirror of a checksum database: its path ends with `/sumdb/NAME`.
+    pub(super) fn as_sumdb(&self) -> Option<String> {
+        let (folder, name) = self.path.rsplit_once('/')?;
+        folder.ends_with("/sumdb").then(|| format!("{name} {self}"))
+    }
+
     pub(super) fn fill(&self, template: &str) -> String {
         template
             .replace("{{url}}", &self.to_string())
@@ -59,9 +71,7 @@ impl FromStr for Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = if self.is_tls { "https" } else { "http" };
-        let authority = self.host.with_port(self.port);
-        let usual = format!(":{}", default_port(self.is_tls));
-        write!(f, "{scheme}://{}{}", authority.strip_suffix(&usual).unwrap_or(&authority), self.path)
+        write!(f, "{scheme}://{}{}", self.authority(), self.path)
     }
 }
 

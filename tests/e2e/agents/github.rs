@@ -1,6 +1,6 @@
 //! git, Git LFS and gh under the GitHub presets.
 
-use lab::Engine;
+use lab::{Engine, Run};
 
 use super::world::World;
 
@@ -72,4 +72,17 @@ fn gh_reads_under_one_preset_and_opens_an_issue_only_under_the_other() {
         "gh api graphql -f query='{ repository(owner: \"acme\", name: \"app\") { name } }' --jq .data.repository.name";
     assert_eq!(world.sh(Engine::Docker, &reader, query).ok(), "app");
     assert_eq!(world.sh(Engine::Docker, &writer, open).ok(), "https://github.com/acme/app/issues/7");
+}
+
+#[test]
+fn the_system_global_and_environment_settings_of_git_all_still_count() {
+    let world = World::new();
+    world.repository("echo hello > README");
+    world.outside("git config -f gitconfig from.system 1").ok();
+    let system = format!("--volume={}:/etc/gitconfig:ro", world.path("gitconfig").display());
+    let flags = [&system, "-eGIT_CONFIG_COUNT=1", "-eGIT_CONFIG_KEY_0=from.env", "-eGIT_CONFIG_VALUE_0=3"];
+    let script = "git config --global from.global 2; git clone -q git@github.com:acme/app.git
+        git config --get-regexp ^from";
+    let output = world.command(Engine::Docker, &world.init(&["github-read"]), &flags, script).run();
+    assert_eq!(output.ok(), "from.system 1\nfrom.global 2\nfrom.env 3");
 }

@@ -65,3 +65,12 @@ fn codex_does_a_task_on_a_terminal_without_a_login() {
     shows(&world, "codex", &format!("git init -q; {trust}; codex 'Write the answer'"), "The tool said");
     assert_eq!(world.read("work/answer"), "42\n");
 }
+
+#[test]
+fn claude_code_skips_its_permission_prompts_as_root() {
+    let world = World::new();
+    let test_box = world.init(&["claude", "apt=https://mirror.example.test/debian"]);
+    world.model_runs("id -u > answer");
+    world.sh(Engine::Docker, &test_box, "claude --dangerously-skip-permissions -p 'Write the answer'").ok();
+    assert_eq!(world.read("work/answer"), "0\n");
+}

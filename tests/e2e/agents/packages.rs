@@ -122,3 +122,45 @@ fn init_asks_for_the_url_when_the_tool_does_not_know_it() {
     output.fails_with("give cargo=URL");
     assert_eq!(files, "");
 }
+
+#[test]
+fn a_proxy_variable_of_a_package_manager_does_not_reach_the_workload() {
+    let world = World::new();
+    let flags =
+        ["PIP_PROXY", "CARGO_HTTP_PROXY", "YARN_HTTPS_PROXY", "TRUST_PROXY"].map(|name| format!("-e{name}=old"));
+    let mut env =
+        world.command(Engine::Docker, &world.init(&[]), &flags.each_ref().map(String::as_str), "env | grep =old");
+    assert_eq!(env.run().ok(), "TRUST_PROXY=old");
+}
+
+#[test]
+fn init_names_the_registries_that_it_skips_and_the_argument_that_adds_them() {
+    for (preset, setup) in [
+        ("pypi", "export PIP_EXTRA_INDEX_URL=https://me:hunter2@files.example.test/more"),
+        ("npm", "echo @acme:registry=https://files.example.test/more/ > .npmrc"),
+    ] {
+        let (output, files) = init_after(setup, preset);
+        output.ok();
+        assert!(output.stderr.contains(&format!(" {preset}=https://files.example.test/more`")), "{output}");
+        assert!(!files.contains("files.example.test") && !output.stderr.contains("hunter2"), "{output}");
+    }
+}
+
+#[test]
+fn go_downloads_a_module_with_the_settings_that_init_took_from_go() {
+    let (world, test_box) = (World::new(), TestBox::unwritten());
+    let root = format!("{}/clients-debian/usr", lab::paths::CACHE);
+    let publish = format!(
+        r#"m=example.test/greet; v=$PWD/static/go/$m/@v; mkdir -p $v $m@v1.0.0
+        echo "module $m" | tee $v/v1.0.0.mod > $m@v1.0.0/go.mod; echo '{{"Version": "v1.0.0"}}' > $v/v1.0.0.info
+        python3 -c "import zipfile; zipfile.ZipFile('$v/v1.0.0.zip', 'w').write('$m@v1.0.0/go.mod')"
+        export HOME=$PWD GOROOT=$(echo {root}/lib/go-1.*) GOPROXY=https://mirror.example.test/go GOSUMDB=off
+        PATH=$GOROOT/bin:$PATH agent-box init {} go"#,
+        test_box.name()
+    );
+    world.outside(&publish).ok();
+    let (test_box, mount) = (test_box.config(&world.trust()), format!("--volume={root}:/debian:ro"));
+    let script = "/debian/lib/go-1.*/bin/go mod download example.test/greet@v1.0.0; cat ~/go/pkg/mod/*/greet*/go.mod";
+    assert_eq!(world.command(Engine::Docker, &test_box, &[&mount], script).run().ok(), "module example.test/greet");
+    assert_eq!(denials(test_box.name()), "");
+}
