@@ -129,7 +129,7 @@ fn an_allow_that_another_includes() {
 #[test]
 fn another_protocol_or_a_budget_is_never_included() {
     for protocol in ["graphql", "websocket", "git"] {
-        let other = |access| format!("@, protocol: {protocol}, access: {access}");
+        let other = |access| format!("@, path: /**, protocol: {protocol}, access: {access}");
         silent(&rules(&[&other("read-only"), "@, access: full"]));
         silent(&rules(&["@, access: read-only", &other("full")]));
     }
@@ -195,5 +195,37 @@ fn a_credential_that_no_rule_can_use() {
     assert_eq!(found(&rules(&["@"]).replace("{path: /bin/tool}", "")).len(), 1);
     for endpoints in [&["@"][..], &["host: '*.example.com', port: 443"], &["@, tls: skip", "@, access: full"]] {
         assert_eq!(found(&rules(endpoints)), []);
+    }
+}
+
+#[test]
+fn an_endpoint_for_bodies_without_a_path() {
+    for keys in [
+        "graphql, access: read-only",
+        "json-rpc, rules: [{allow: {method: a}}]",
+        "mcp, mcp: {allow_all_known_mcp_methods: true}",
+    ] {
+        warns(&rules(&[&format!("@, protocol: {keys}")]), "every path on the host");
+        silent(&rules(&[&format!("@, path: /a, protocol: {keys}")]));
+    }
+}
+
+#[test]
+fn a_graphql_setting_that_does_nothing() {
+    let graphql = |keys: &str| rules(&[&format!("@, path: /a, protocol: graphql, access: full, {keys}")]);
+    let denying = |field| graphql(&format!("deny_rules: [{{operation_type: mutation, fields: [a, '{field}']}}]"));
+    warns(&denying("repository.delete"), "`repository.delete` never matches");
+    warns(&denying("*.delete"), "never matches");
+    silent(&denying("delete[!.]*"));
+    let registry = "graphql_persisted_queries: {q: {operation_type: query}}";
+    warns(&graphql(registry), "allow_registered");
+    silent(&graphql(&format!("{registry}, persisted_queries: allow_registered")));
+}
+
+#[test]
+fn a_setting_for_request_rules_without_any() {
+    for key in ["enforcement: audit", "allow_encoded_slash: true"] {
+        warns(&rules(&[&format!("@, {key}")]), "does nothing without request rules");
+        silent(&rules(&[&format!("@, {key}, access: full")]));
     }
 }

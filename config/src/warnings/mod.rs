@@ -2,6 +2,7 @@
 
 mod credentials;
 mod scripts;
+mod settings;
 mod shadows;
 mod unmatched;
 
@@ -37,6 +38,8 @@ pub fn of_policy(text: &str, policy: &Policy) -> Vec<Warning> {
                 warn(&[&[Step::Key("endpoints"), Step::Index(index)], place].concat(), message);
             };
             if unmatched::check(endpoint, &mut warn) {
+                let endpoints = root.entry(RULES).and_then(|(_, rules)| rules.entry(&rule.key)?.1.entry("endpoints"));
+                settings::check(endpoint, endpoints.and_then(|(_, list)| list.children.get(index)), &mut warn);
                 shadows::check(&policy.network, endpoint, &mut warn);
             }
         }
