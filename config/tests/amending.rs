@@ -18,7 +18,7 @@ const ENDPOINTS: &str = r#""endpoints": [{ "host": "api.example.com", "port": 44
 const BINARIES: &str = r#""binaries": [{ "path": "/bin/tool" }]"#;
 
 fn wish(access: Access) -> Wish {
-    Wish { program: "/bin/tool".into(), host: HOST.parse().unwrap(), port: 443, access, is_private: false }
+    Wish { program: "/bin/tool".into(), host: HOST.parse().unwrap(), port: 443, access, is_private: false, rule: None }
 }
 
 fn asking(line: &str) -> Wish {
@@ -240,4 +240,64 @@ fn effects_beyond_the_rule_are_named() {
     let says = |text: &str, words| added(text, &asking("GET /a")).notes.iter().any(|note| note.contains(words));
     assert!(says("version: 1\nfilesystem_policy: {}\n", "baseline"));
     assert!(says(&on_host("").replace("/bin/tool", "/bin/child"), "no longer gives a tunnel"));
+}
+
+#[track_caller]
+fn assert_unwritable(text: &str, wish: &Wish, words: &str) {
+    let outcome = allow(text, wish);
+    assert!(matches!(&outcome, Err(Refusal::Unwritable(why)) if why.contains(words)), "{outcome:?}");
+}
+
+const MCP: &str = "protocol: mcp, mcp: {allow_all_known_mcp_methods: true}, deny_rules: [{tool: wipe}]";
+
+#[test]
+fn a_path_never_outranks_another_protocol() {
+    let beside_audit = |path: &str| {
+        let at = format!("host: {HOST}, port: 443");
+        common::text(&[&format!("{at}, {path}{MCP}"), &format!("{at}, access: read-only, enforcement: audit")])
+    };
+    for path in ["", "path: /m*, "] {
+        assert_unwritable(&beside_audit(path), &asking("DELETE /mcp"), "switch off the mcp rules of rule r0");
+    }
+    let text = added(&beside_audit("path: /mcp, "), &asking("DELETE /mcp")).text;
+    assert!(matches!(allow(&text, &asking("POST /mcp")), Err(Refusal::Stands(_))));
+}
+
+#[test]
+fn a_pin_through_a_link_is_kept() {
+    let pinned =
+        |path| on_host("access: read-only").replace("/bin/tool", &format!("{path}, sha256: {}", "ab".repeat(32)));
+    let recorded = Wish { rule: Some("r0".into()), ..asking("POST /a") };
+    for wish in [&recorded, &asking("POST /a")] {
+        let policy = Policy::parse(&added(&pinned("/link/tool"), wish).text).unwrap();
+        assert_eq!(connect(&policy, HOST, 443).unwrap_err().cause(), Cause::DigestMismatch);
+    }
+    assert_unwritable(&pinned("/bin/parent"), &recorded, "could lose the pin");
+}
+
+#[test]
+fn an_expiry_is_kept() {
+    let text = on_host("access: read-only").replace("{binaries", "{expires: '2999-01-01T00:00:00Z', binaries");
+    let recorded = Wish { rule: Some("r0".into()), ..asking("POST /a") };
+    for (text, wish) in [(&text, &asking("POST /a")), (&text.replace("/bin/tool", "/bin/link"), &recorded)] {
+        assert!(added(text, wish).rule.contains(r#"expires: "2999-01-01T00:00:00Z""#));
+    }
+}
+
+#[test]
+fn a_second_program_keeps_the_hosts_denies_and_addresses() {
+    let of_other = |keys| on_host(keys).replace("/bin/tool", "/bin/other");
+    let text = of_other("access: full, allowed_ips: [10.1.0.0/16], deny_rules: [{method: '*', path: /admin/**}]");
+    let grant = granted(&added(&text, &wish(Access::Reading)));
+    assert_verdicts(&grant, &["GET /a"], &["GET /admin/a"]);
+    assert_eq!(["10.1.0.1", "10.2.0.1"].map(|ip| grant.check_address(ip.parse().unwrap()).is_ok()), [true, false]);
+    assert_unwritable(&text, &asking("GET /admin/a"), "rule r0 denies");
+    assert_unwritable(&text, &wish(Access::Tunnel), "a tunnel would escape");
+    assert_unwritable(&of_other(MCP), &asking("POST /mcp"), "mcp deny rules");
+}
+
+#[test]
+fn an_exact_name_beside_a_wildcard_says_what_it_opens() {
+    let text = common::text(&["host: '*.example.com', port: 443, access: read-only"]);
+    assert!(added(&text, &asking("POST /a")).notes.iter().any(|note| note.contains("private address")));
 }

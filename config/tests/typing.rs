@@ -46,7 +46,8 @@ fn a_policy_means_the_same_and_takes_a_rule_however_it_is_typed() {
         ("forge.example.com", "Forge.Example.COM."),
     ];
     let host = "zone.example.com".parse().unwrap();
-    let wish = Wish { program: "/bin/a".into(), host, port: 443, access: Access::Reading, is_private: false };
+    let wish =
+        Wish { program: "/bin/a".into(), host, port: 443, access: Access::Reading, is_private: false, rule: None };
     for text in saved(POLICY).into_iter().chain(typed.map(|(from, to)| POLICY.replace(from, to))) {
         assert_eq!(meaning(&text), meaning(POLICY), "{text}");
         let Ok(Outcome::Added(amendment)) = allow(&text, &wish) else { panic!("{text}") };

@@ -84,7 +84,7 @@ fn typed(program: &str, method: &str, url: &str) -> Result<Wish> {
         None if method.eq_ignore_ascii_case("CONNECT") => Access::Tunnel,
         None => bail!("a tcp:// URL opens a tunnel, which no method limits: write CONNECT, or give an https:// URL"),
     };
-    Ok(Wish { program: program.into(), host, port, access, is_private: false })
+    Ok(Wish { program: program.into(), host, port, access, is_private: false, rule: None })
 }
 
 fn describe(Wish { program, host, port, access, .. }: &Wish) -> String {

@@ -86,7 +86,9 @@ pub fn wish(entry: &Entry) -> Result<Wish> {
     };
     let (program, host) = (whole("program", &entry.program)?, whole("host", &entry.host)?.parse()?);
     ensure!(program.starts_with('/'), "the record names no program's path: give --binary PATH METHOD URL");
-    Ok(Wish { program: program.into(), host, port, access, is_private })
+    // That denial names the nearest rule, which is another program's.
+    let rule = entry.rule.clone().filter(|_| cause != Cause::ProgramNotAllowed.as_str());
+    Ok(Wish { program: program.into(), host, port, access, is_private, rule })
 }
 
 /// A value that the journal cut is at most one character short of its limit.

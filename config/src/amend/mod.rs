@@ -1,5 +1,6 @@
 //! Adds to a policy's text the narrowest rule that allows something, and proves that nothing else changed.
 
+mod limits;
 pub(crate) mod outline;
 mod rule;
 mod splice;
@@ -42,6 +43,8 @@ pub struct Wish {
     pub access: Access,
     /// Whether the host has a private address, which only a rule with its exact name reaches.
     pub is_private: bool,
+    /// The key of a rule that admitted the program, perhaps through a link or an ancestor, as a record tells.
+    pub rule: Option<String>,
 }
 
 /// What a program does on a connection.
@@ -104,7 +107,7 @@ pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
         Err(Refusal::Stands(denial)) if LIFTED.contains(&denial.cause()) => {}
         Err(refusal) => return Err(refusal),
     }
-    let rule::Draft { key, rule, mut notes } = rule::draft(&before, wish)?;
+    let rule::Draft { key, rule, mut notes } = rule::draft(&before, &document(text).unwrap_or_default(), wish)?;
     let shown = Style::Block.lines(&key, &rule, "  ").iter().map(|line| format!("  {line}\n")).collect::<String>();
     Policy::parse(&format!("version: 1\n{RULES}:\n{shown}")).map_err(|error| Refusal::Unwritable(error.message))?;
 
@@ -121,16 +124,17 @@ pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
     Ok(Outcome::Added(Amendment { text: edited, rule: shown, notes }))
 }
 
-/// Compares the documents with their aliases and merge keys expanded.
-fn differs_only_by(before: &str, after: &str, key: &str, rule: Value) -> bool {
-    let options = || {
-        serde_saphyr::options! {
-            budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
-            strict_booleans: true,
-        }
+/// The document with its aliases and merge keys expanded.
+fn document(text: &str) -> Option<Value> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        strict_booleans: true,
     };
-    let read = |text| serde_saphyr::from_str_with_options::<Value>(crate::text::body(text).ok()?, options()).ok();
-    let (Some(Value::Object(mut expected)), Some(Value::Object(found))) = (read(before), read(after)) else {
+    serde_saphyr::from_str_with_options(crate::text::body(text).ok()?, options).ok()
+}
+
+fn differs_only_by(before: &str, after: &str, key: &str, rule: Value) -> bool {
+    let (Some(Value::Object(mut expected)), Some(Value::Object(found))) = (document(before), document(after)) else {
         return false;
     };
     let mut rules = expected.get(RULES).and_then(Value::as_object).cloned().unwrap_or_default();

@@ -1,12 +1,13 @@
 //! The narrowest rule for a wish.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
-use super::{Access, Refusal, Wish};
+use super::{
+    Access, Refusal, Wish,
+    limits::{self, admits, governing, is_own, neighbours, pins},
+};
 use crate::{
-    Digest, Host, Policy, Target, glob,
+    Host, Policy, Target, glob,
     host::is_name_char,
     policy::endpoint::{Endpoint, Hosts},
     printable,
@@ -23,7 +24,7 @@ pub struct Draft {
 
 /// The rule that fulfils the wish, or `None` if that lacks only the exact name. An audited denial counts as one.
 pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
-    let digests = [pins(policy, wish).first().copied()];
+    let digests = [pins(policy, wish)?.first().copied()];
     let grant = policy.connect_with_digests(std::slice::from_ref(&wish.program), &digests, &wish.host, wish.port)?;
     if let Host::Ip(address) = wish.host {
         grant.check_address(address)?;
@@ -45,14 +46,16 @@ pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
     Ok(Some(rule).filter(|_| !wish.is_private || neighbours(policy, wish).any(names_exactly)))
 }
 
-pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
+pub fn draft(policy: &Policy, document: &Value, wish: &Wish) -> Result<Draft, Refusal> {
     let Wish { program, host, port, .. } = wish;
     let mut endpoint = json!({ "host": host.to_string(), "port": port });
     let mut notes = Vec::new();
-    let own: Vec<_> = neighbours(policy, wish).filter(|endpoint| admits(policy, endpoint, wish)).collect();
+    let own: Vec<_> = neighbours(policy, wish).filter(|endpoint| is_own(policy, endpoint, wish)).collect();
     // A program that has a tunnel lacks only the exact name, and request rules would take the tunnel from it.
     let has_tunnel = !own.is_empty() && own.iter().all(|endpoint| endpoint.rest.is_none());
-    match if has_tunnel { &Access::Tunnel } else { &wish.access } {
+    let access = if has_tunnel { &Access::Tunnel } else { &wish.access };
+    let denies = limits::deny_rules(policy, document, wish, access)?;
+    match access {
         Access::Tunnel => notes.push("This is a tunnel: what the program sends through it is not judged.".into()),
         Access::Reading => {
             endpoint["access"] = "read-only".into();
@@ -69,12 +72,31 @@ pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
                 endpoint["allow_encoded_slash"] = true.into();
             }
             // Without a `path`, this endpoint would tie with one that audits, and have every request enforced.
-            if let Some(audit) = neighbours(policy, wish).find(|e| e.rest.as_ref().is_some_and(|rest| rest.audits)) {
+            // With one, the deny rules that it copies would hold nowhere else.
+            let mut rivals = neighbours(policy, wish).filter(|e| denies.is_empty() || is_own(policy, e, wish));
+            if let Some(audit) = rivals.find(|e| e.rest.as_ref().is_some_and(|rest| rest.audits)) {
+                limits::check_rank(policy, wish, target)?;
                 endpoint["path"] = glob::escape(target.path()).into();
                 let rule = printable(&audit.rule);
                 notes.push(format!("Rule {rule} only audits. On this one path, the program's rules are now enforced."));
             }
         }
+    }
+    for (key, copies) in [
+        ("deny_rules", denies),
+        ("allowed_ips", limits::allowed_ips(policy, wish).into_iter().map(Value::from).collect()),
+    ] {
+        if !copies.is_empty() {
+            endpoint[key] = copies.into();
+            notes.push(format!("`{key}` is a copy from the host's other rules."));
+        }
+    }
+    let is_public_only = |e: &&Endpoint| matches!(e.hosts, Hosts::Wildcard { .. }) && e.allowed_ips.is_empty();
+    if let Some(wildcard) = governing(policy, wish).find(is_public_only) {
+        notes.push(format!(
+            "An exact name may have a private address. There too, the program gets all that rule {}'s wildcard allows it.",
+            printable(&wildcard.rule)
+        ));
     }
     let inspects = endpoint.get("rules").or(endpoint.get("access")).is_some();
     if let Some(tunnel) = neighbours(policy, wish).find(|endpoint| inspects && endpoint.rest.is_none()) {
@@ -82,15 +104,20 @@ pub fn draft(policy: &Policy, wish: &Wish) -> Result<Draft, Refusal> {
         notes
             .push(format!("Rule {rule} no longer gives a tunnel here to {program} or to the programs that it starts."));
     }
-    let (path, pins) = (glob::escape(program), pins(policy, wish));
+    let (path, pins) = (glob::escape(program), pins(policy, wish)?);
+    notes.extend(
+        (!pins.is_empty()).then(|| "The program keeps its `sha256`: a file with another digest gains nothing.".into()),
+    );
     let binaries = match pins.is_empty() {
         true => json!([{ "path": path }]),
         false => pins.iter().map(|pin| json!({ "path": path, "sha256": hex::encode(pin) })).collect(),
     };
     let mut rule = json!({ "endpoints": [endpoint], "binaries": binaries });
-    // A program that no rule names may yet be under one, through a link or an ancestor.
-    let mut governing = neighbours(policy, wish).filter(|endpoint| own.is_empty() || admits(policy, endpoint, wish));
-    if let Some(budget) = governing.find_map(|endpoint| endpoint.budget.as_ref()).filter(|_| inspects) {
+    if let Some((at, source)) = limits::expiry(policy, wish) {
+        rule["expires"] = at.to_string().into();
+        notes.push(format!("The rule expires when rule {} does.", printable(source)));
+    }
+    if let Some(budget) = governing(policy, wish).find_map(|endpoint| endpoint.budget.as_ref()).filter(|_| inspects) {
         if let Some((requests, per)) = budget.requests {
             rule["budget"] = json!({ "requests": requests, "per": humantime::format_duration(per).to_string() });
         }
@@ -107,22 +134,6 @@ fn matcher(method: &str, target: &Target) -> Result<Value, Refusal> {
         return Err(Refusal::Unwritable(format!("no rule allows just the method `{method}`; name one such as GET")));
     }
     Ok(json!({ "method": method.to_ascii_uppercase(), "path": glob::escape(target.path()) }))
-}
-
-/// The endpoints for the wish's host and port, of whichever programs.
-fn neighbours<'a>(policy: &'a Policy, wish: &'a Wish) -> impl Iterator<Item = &'a Endpoint> {
-    policy.network.endpoints_of(&wish.host).map(AsRef::as_ref).filter(|endpoint| endpoint.ports.contains(&wish.port))
-}
-
-fn admits(policy: &Policy, endpoint: &Endpoint, wish: &Wish) -> bool {
-    policy.network.rules[endpoint.rule_index].binaries.iter().any(|binary| binary.names(&wish.program))
-}
-
-/// The digests to which the host's rules pin the program, if they all do. The new rule keeps them.
-fn pins(policy: &Policy, wish: &Wish) -> BTreeSet<Digest> {
-    let binaries = neighbours(policy, wish).flat_map(|endpoint| &policy.network.rules[endpoint.rule_index].binaries);
-    let pins = binaries.filter(|binary| binary.names(&wish.program)).map(|binary| binary.pin);
-    pins.collect::<Option<_>>().unwrap_or_default()
 }
 
 /// `HOST-PROGRAM`, with a number if the policy has that key.
