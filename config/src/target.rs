@@ -38,6 +38,17 @@ impl<'a> Target<'a> {
         Ok(Self { text: text.into(), path_len, decoded, resplit })
     }
 
+    /// A path that has no canonical form, or `*`. Only for where [nothing reads paths](crate::Grant::reads_paths).
+    pub fn opaque(text: &'a str) -> Option<Self> {
+        let path_len = text.find('?').unwrap_or(text.len());
+        (text.starts_with('/') || text == "*").then(|| Self {
+            text: text.into(),
+            path_len,
+            decoded: None,
+            resplit: None,
+        })
+    }
+
     /// The canonical path.
     pub fn path(&self) -> &str {
         &self.text[..self.path_len]

@@ -52,6 +52,11 @@ impl Credentials {
         bindings.into_iter().map(load).collect::<io::Result<_>>().map(Self)
     }
 
+    /// Whether the path decides if a request to this server may carry a secret.
+    pub fn read_paths(&self, host: &Host, port: u16) -> bool {
+        self.0.iter().flat_map(|credential| &credential.binding.destinations).any(|it| it.is_part_of(host, port))
+    }
+
     /// Puts in the secrets that this request may carry and asks for. Returns their names, joined by commas.
     pub fn inject(&self, request: &Outgoing, headers: &mut HeaderMap) -> Option<Cow<'_, str>> {
         // A server answers TRACE with the request's own headers.

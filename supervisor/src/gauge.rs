@@ -26,9 +26,13 @@ impl Gauge {
         (self.0.count.get() < limit).then(|| self.hold())
     }
 
+    pub fn is_zero(&self) -> bool {
+        self.0.count.get() == 0
+    }
+
     /// Ready when nothing is held. Only the latest caller is woken.
     pub fn poll_zero(&self, context: &Context) -> Poll<()> {
-        if self.0.count.get() == 0 {
+        if self.is_zero() {
             return Poll::Ready(());
         }
         self.0.waiter.set(Some(context.waker().clone()));

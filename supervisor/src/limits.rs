@@ -44,6 +44,10 @@ pub const CONNECT: Duration = Duration::from_secs(30);
 pub const HEAD_START: Duration = Duration::from_millis(250);
 /// An unused upstream connection is closed after one to two of these.
 pub const POOL_SWEEP: Duration = Duration::from_secs(15);
+/// A connection's first request takes no upstream connection that has been idle for this long.
+pub const FRESH: Duration = Duration::from_secs(1);
+/// How long an upload that expects `100 Continue` waits for the server's.
+pub const CONTINUE: Duration = Duration::from_secs(1);
 /// The wait after `accept` fails, as it does at the descriptor limit.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// A silent connection to the box's resolver.

@@ -17,6 +17,8 @@ use crate::refusal::Refusal;
 pub struct Underway {
     pub method: Method,
     pub uri: Uri,
+    /// Whether its target is forwarded as written, because nothing depended on the path.
+    pub is_verbatim: bool,
     /// Whether it asks for a WebSocket.
     pub upgrades: bool,
     /// The headers as they came and what was read of the body, if the rules read more than method and target.
@@ -25,11 +27,19 @@ pub struct Underway {
 
 impl Underway {
     pub fn target(&self) -> Result<Target<'_>, Denial> {
-        Target::parse(self.uri.path_and_query().map_or("", |target| target.as_str()))
+        Target::parse(self.written())
+            .or_else(|denial| Target::opaque(self.written()).filter(|_| self.is_verbatim).ok_or(denial))
+    }
+
+    fn written(&self) -> &str {
+        self.uri.path_and_query().map_or("", |target| target.as_str())
     }
 
     /// Decides it again. Rules that read more than was kept deny it.
     pub fn judge(&self, grant: &Grant) -> Result<Allowed, Refusal> {
+        if self.is_verbatim && grant.reads_paths() && Target::parse(self.written())?.as_str() != self.written() {
+            return Err(Refusal::now_inspected(&grant.authority()));
+        }
         let (target, none) = (&self.target()?, Default::default());
         let (headers, body) = self.evidence.get().map_or(&none, Box::as_ref);
         let request = Request { method: self.method.as_str(), target, headers, upgrades: self.upgrades };
@@ -76,6 +86,12 @@ impl Connection {
     pub fn grant(&self) -> Result<Grant, Refusal> {
         let grant = self.standing.grant.borrow().clone();
         grant.ok_or_else(|| self.standing.revoked.get().cloned().unwrap_or_else(|| Refusal::not_http(&self.place())))
+    }
+
+    /// Whether a rule or a credential's destination depends on the paths of its requests.
+    pub fn reads_paths(&self) -> bool {
+        self.standing.grant.borrow().as_ref().is_none_or(Grant::reads_paths)
+            || self.supervisor.credentials.read_paths(&self.host, self.port)
     }
 
     /// Notes the address of a server, which the policy may have come to forbid while it was being dialled.

@@ -19,6 +19,11 @@ impl Destination {
         self.port == port && self.host == *host
     }
 
+    /// Whether it is a path at this host and port, and not the whole of it.
+    pub fn is_part_of(&self, host: &Host, port: u16) -> bool {
+        self.path.is_some() && self.is_at(host, port)
+    }
+
     /// Comparing one reading is enough: a target never hides `..` behind an encoded separator, so whichever way a
     /// server splits what follows this path, it stays below it.
     pub(super) fn holds(&self, target: &Target) -> bool {

@@ -62,6 +62,11 @@ impl Grant {
         self.groups[0].rest.is_some()
     }
 
+    /// Whether a ruling can depend on the request's path.
+    pub fn reads_paths(&self) -> bool {
+        self.groups.iter().any(|group| group.reads_paths)
+    }
+
     /// Whether an endpoint says `tls: skip`. Never true of a grant that inspects.
     pub fn skips_tls(&self) -> bool {
         self.prevailing().any(|endpoint| endpoint.skips_tls)

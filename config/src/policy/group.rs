@@ -16,6 +16,8 @@ pub struct Group {
     pub is_mixed: bool,
     /// Whether some endpoint here has a `path`.
     pub has_paths: bool,
+    /// Whether some endpoint here has more than an `access` preset for plain HTTP.
+    pub reads_paths: bool,
     /// Whether no request rule here is enforced.
     pub only_audits: bool,
 }
@@ -55,7 +57,11 @@ impl Group {
         }
         let has_paths = endpoints.iter().flat_map(|endpoint| &endpoint.rest).any(|rest| rest.path.is_some());
         let only_audits = endpoints.iter().flat_map(|endpoint| &endpoint.rest).all(|rest| rest.audits);
+        let mut rests = endpoints.iter().flat_map(|endpoint| &endpoint.rest);
+        let reads_paths =
+            is_mixed || has_paths || rests.any(|rest| !rest.allow_rules().is_empty() || !rest.denies.is_empty());
         Self {
+            reads_paths,
             scopes: scopes.into_iter().collect(),
             clauses: clauses.into_iter().collect(),
             endpoints,

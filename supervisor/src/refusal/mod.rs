@@ -16,11 +16,16 @@ use crate::limits;
 const SEND_TLS_OR_HTTP: &str = "for another protocol, give the endpoint `protocol: tcp` and no request rules";
 const TRUST_THE_RUN: &str = "if the client has roots of its own, point it at $SSL_CERT_FILE, or give the endpoint \
     `tls: skip` and no request rules";
+const SHARE_A_CIPHER: &str = "if the server has no cipher of TLS 1.3, nor ECDHE with AES-GCM or ChaCha20, enable one \
+    there, or give the endpoint `tls: skip` and no request rules";
 const SHOW_A_CERTIFICATE: &str =
     "if the server wants a client certificate, give it one under [upstream.client_certificates] in box.toml";
 
 /// The cause of a request that the server turned away without acting on it.
 pub const DECLINED: &str = "upstream_declined";
+
+/// The cause of a request whose reused connection the server closed. The client's is closed too, without a reply.
+pub const CLOSED: &str = "upstream_closed";
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -85,6 +90,11 @@ impl Refusal {
     pub fn not_http(place: &str) -> Self {
         let message = format!("the connection to {place} is denied: it is inspected, and what was sent is not HTTP");
         Self::denied("not_http", message, SEND_TLS_OR_HTTP)
+    }
+
+    pub fn malformed_url(place: &str) -> Self {
+        let message = format!("a request to {place} is denied: its URL holds a character that a URL may not");
+        Self::denied("malformed_target", message, "percent-encode the URL, as in %22 for `\"` and %3E for `>`")
     }
 
     pub fn connect_method(place: &str) -> Self {
@@ -202,12 +212,33 @@ impl Refusal {
     }
 
     pub fn upstream_handshake(place: &str, error: &io::Error) -> Self {
+        use rustls::AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+        use rustls::CertificateError::*;
         if let Some(rustls::Error::InvalidCertificate(why)) = tls_error(error) {
-            let fix = "if a private authority signs it, list that in `ca_files` under [upstream] in box.toml";
+            let fix = match why {
+                NotValidForName | NotValidForNameContext { .. } => "have its subjectAltName name this host",
+                Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+                    "renew it, or correct the host's clock"
+                }
+                _ => {
+                    "if it is self-signed or a private authority signs it, list the signer in `ca_files` under \
+                      [upstream] in box.toml"
+                }
+            };
             return Self::failed("upstream_certificate", format!("{place} has a bad certificate: {why}"), Some(fix));
         }
-        let fix = tls_error(error).is_some_and(wants_certificate).then_some(SHOW_A_CERTIFICATE);
-        Self::failed("upstream_tls", format!("the TLS handshake with {place} failed: {error}"), fix)
+        let fix = match tls_error(error) {
+            // In TLS 1.2 this one alert stands for both.
+            Some(rustls::Error::AlertReceived(HandshakeFailure)) => {
+                Some(format!("{SHARE_A_CIPHER}; or, {SHOW_A_CERTIFICATE}"))
+            }
+            Some(
+                rustls::Error::AlertReceived(InsufficientSecurity | ProtocolVersion)
+                | rustls::Error::PeerIncompatible(_),
+            ) => Some(SHARE_A_CIPHER.into()),
+            other => other.is_some_and(wants_certificate).then(|| SHOW_A_CERTIFICATE.into()),
+        };
+        Self::failed("upstream_tls", format!("the TLS handshake with {place} failed: {error}"), fix.as_deref())
     }
 
     pub fn no_response(place: &str, error: &(dyn Error + 'static)) -> Self {
@@ -220,6 +251,10 @@ impl Refusal {
         }
         let message = format!("{place} gave no response, and may have seen the request: {}", causes(error));
         Self::failed("upstream_response", message, None)
+    }
+
+    pub fn closed(place: &str, error: &hyper::Error) -> Self {
+        Self { cause: CLOSED, ..Self::no_response(place, error) }
     }
 
     pub fn request_cut(place: &str, error: &(dyn Error + 'static)) -> Self {

@@ -10,6 +10,7 @@ mod resolver;
 mod route;
 mod tls;
 mod upload;
+mod verifier;
 mod version;
 
 pub use dial::{Dialled, Dialler};

@@ -96,7 +96,7 @@ impl Route {
             .map_err(|error| Refusal::no_response(&self.connection.place(), &error))?;
         // Its errors reach whoever waits for the response or reads the body.
         spawn_local(driver.with_upgrades());
-        Ok(Upstream::Single(Single { sender, address, ends_at_proxy }))
+        Ok(Upstream::Single(Single { sender, address, ends_at_proxy, last_used: None }))
     }
 
     async fn start_http2(&self, stream: Boxed, address: IpAddr) -> Result<Upstream, Refusal> {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::time::Instant;
 
 use config::{Grant, Host};
 use hyper::client::conn::{http1, http2};
@@ -36,6 +37,8 @@ pub struct Shelf {
     pub lacks_http2: Cell<bool>,
     /// It did not agree to HTTP/1.1 when offered only that.
     pub may_lack_http1: Cell<bool>,
+    /// It has closed a reused connection in place of answering.
+    pub drops_reused: Cell<bool>,
 }
 
 /// An HTTP/1 connection, which carries one exchange at a time.
@@ -43,6 +46,8 @@ pub struct Single {
     pub sender: http1::SendRequest<Upload>,
     pub address: IpAddr,
     pub ends_at_proxy: bool,
+    /// When its last exchange ended, if it has had one.
+    pub last_used: Option<Instant>,
 }
 
 /// An HTTP/2 connection. Each reference beside the shelf's is a stream.
@@ -85,11 +90,15 @@ impl Pool {
         while self.is_swept.get() {
             sleep(limits::POOL_SWEEP).await;
             let mut shelves = self.shelves.borrow_mut();
+            let has_room = shelves.len() <= limits::NAMES as usize;
             shelves.retain(|_, shelf| {
                 let (mut idle, mut shared) = (shelf.idle.borrow_mut(), shelf.shared.borrow_mut());
                 idle.retain_mut(|idle| !std::mem::replace(&mut idle.has_seen_sweep, true));
                 shared.retain(|shared| Rc::strong_count(shared) > 1 || !shared.has_seen_sweep.replace(true));
-                !idle.is_empty() || !shared.is_empty() || Rc::strong_count(shelf) > 1
+                !idle.is_empty()
+                    || !shared.is_empty()
+                    || Rc::strong_count(shelf) > 1
+                    || (has_room && shelf.drops_reused.get())
             });
             self.is_swept.set(!shelves.is_empty());
         }
@@ -98,12 +107,16 @@ impl Pool {
 
 /// Another program's grant may have opened a connection, so its address is checked against the taker's.
 impl Shelf {
-    pub fn take_single(&self, grant: &Grant, may_forward: bool) -> Option<Upstream> {
+    /// No client retries the first request of a connection, so that gets only one which is unlikely to be closing.
+    pub fn take_single(&self, grant: &Grant, may_forward: bool, is_first: bool) -> Option<Upstream> {
         let fits =
             |single: &Single| (may_forward || !single.ends_at_proxy) && grant.check_address(single.address).is_ok();
         let mut idle = self.idle.borrow_mut();
         let index = idle.iter().rposition(|idle| fits(&idle.single))?;
-        Some(Upstream::Single(idle.remove(index).single))
+        let single = idle.remove(index).single;
+        let is_fresh = || !self.drops_reused.get() && single.last_used.is_some_and(|at| at.elapsed() < limits::FRESH);
+        // One that is passed over is closed, as a new one will take its place.
+        (!is_first || is_fresh()).then_some(Upstream::Single(single))
     }
 
     /// Only one with room, so that no request waits behind streams that may never end.
@@ -135,10 +148,11 @@ impl Shelf {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(Upstream::Single(single)) = self.upstream.take()
+        if let Some(Upstream::Single(mut single)) = self.upstream.take()
             && single.sender.is_ready()
             && let Some(slot) = self.shelf.all_idle.hold_within(limits::IDLE_UPSTREAMS)
         {
+            single.last_used = Some(Instant::now());
             self.shelf.idle.borrow_mut().push(Idle { single, has_seen_sweep: false, _slot: slot });
         }
     }

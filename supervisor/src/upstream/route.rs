@@ -1,10 +1,10 @@
 //! Sends the requests of one of the workload's connections, none of them twice.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use http::uri::Scheme;
-use http::{Request, Response, Version, header};
+use http::{HeaderMap, HeaderName, Request, Response, Version, header};
 use hyper::body::{Body, Incoming};
 
 use super::pool::{Shared, Shelf, Single, Upstream};
@@ -23,6 +23,9 @@ pub struct Route {
     /// Whether header names keep their case.
     pub keeps_case: bool,
     pub(super) shelf: Rc<Shelf>,
+    /// Where its HTTP/1 connections are kept in place of `shelf`, once no other client may have them.
+    own: OnceCell<Rc<Shelf>>,
+    has_sent: Cell<bool>,
     /// A connection that is already open, to be used first.
     pub(super) dialled: Cell<Option<Dialled>>,
 }
@@ -33,6 +36,8 @@ pub(super) struct Needs {
     pub http2: bool,
     pub upgrade: bool,
     pub may_forward: bool,
+    /// Whether it is the first on the client's connection.
+    pub is_first: bool,
 }
 
 struct Failure {
@@ -44,12 +49,29 @@ struct Failure {
 impl Route {
     pub fn pooled(connection: Rc<Connection>, is_tls: bool) -> Self {
         let shelf = connection.supervisor.pool.shelf(&connection.host, connection.port, is_tls);
-        Self { connection, is_tls, keeps_case: false, shelf, dialled: Cell::new(None) }
+        Self {
+            connection,
+            is_tls,
+            keeps_case: false,
+            shelf,
+            own: OnceCell::new(),
+            has_sent: false.into(),
+            dialled: None.into(),
+        }
     }
 
     /// For plain HTTP that began as a tunnel: its connections to the server are its own, and end with it.
     pub fn private(connection: Rc<Connection>, dialled: Option<Dialled>) -> Self {
-        Self { connection, is_tls: false, keeps_case: true, shelf: Rc::default(), dialled: dialled.into() }
+        let (shelf, own) = (Rc::default(), Rc::<Shelf>::default().into());
+        Self {
+            connection,
+            is_tls: false,
+            keeps_case: true,
+            shelf,
+            own,
+            has_sent: false.into(),
+            dialled: dialled.into(),
+        }
     }
 
     pub fn scheme(&self) -> Scheme {
@@ -64,7 +86,10 @@ impl Route {
         let upgrade = request.headers().contains_key(header::UPGRADE);
         // A proxy answers TRACE with its own credentials.
         let may_forward = !self.is_tls && !upgrade && !request.method().as_str().eq_ignore_ascii_case("TRACE");
-        let needs = Needs { http2: request.version() == Version::HTTP_2, upgrade, may_forward };
+        // No whole URL spells `*`.
+        let (may_forward, is_first) = (may_forward && request.uri().path() != "*", !self.has_sent.replace(true));
+        let needs = Needs { http2: request.version() == Version::HTTP_2, upgrade, may_forward, is_first };
+        self.notice_login(request.headers(), header::AUTHORIZATION);
         let mut opened = 0;
         loop {
             let mut upstream = match self.take(needs) {
@@ -79,11 +104,14 @@ impl Route {
                 Upstream::Shared(shared) => shared.address,
             })?;
             let outcome = match &mut upstream {
-                Upstream::Single(single) => self.send_http1(single, request).await,
+                Upstream::Single(single) => self.send_http1(single, request, needs).await,
                 Upstream::Shared(shared) => Box::pin(self.send_http2(shared, request)).await,
             };
             match outcome {
-                Ok(response) => return Ok((response, self.shelf.lease(upstream))),
+                Ok(response) => {
+                    self.notice_login(response.headers(), header::WWW_AUTHENTICATE);
+                    return Ok((response, self.singles().lease(upstream)));
+                }
                 Err(Failure { unsent: Some(unsent), .. }) if opened < NEW_CONNECTIONS => request = *unsent,
                 Err(Failure { refusal, .. }) => {
                     // A server that was still starting may have been taken for one that speaks only HTTP/1.
@@ -94,6 +122,19 @@ impl Route {
         }
     }
 
+    /// NTLM and Negotiate log in the connection, and not the request.
+    fn notice_login(&self, headers: &HeaderMap, name: HeaderName) {
+        let items = headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+        let mut schemes = items.filter_map(|item| item.trim_ascii_start().split(u8::is_ascii_whitespace).next());
+        if schemes.any(|scheme| scheme.eq_ignore_ascii_case(b"ntlm") || scheme.eq_ignore_ascii_case(b"negotiate")) {
+            self.own.get_or_init(Rc::default);
+        }
+    }
+
+    fn singles(&self) -> &Rc<Shelf> {
+        self.own.get().unwrap_or(&self.shelf)
+    }
+
     fn may_share(&self, needs: Needs) -> bool {
         !needs.upgrade && !self.shelf.lacks_http2.get() && (needs.http2 || self.shelf.may_lack_http1.get())
     }
@@ -102,7 +143,7 @@ impl Route {
         let grant = self.connection.grant().ok()?;
         match self.may_share(needs) {
             true => self.shelf.take_shared(&grant),
-            false => self.shelf.take_single(&grant, needs.may_forward),
+            false => self.singles().take_single(&grant, needs.may_forward, needs.is_first),
         }
     }
 
@@ -123,7 +164,9 @@ impl Route {
         &self,
         single: &mut Single,
         mut request: Request<Upload>,
+        needs: Needs,
     ) -> Result<Response<Incoming>, Failure> {
+        Upload::await_continue(&mut request);
         let proxy = self.connection.supervisor.dialler.proxy.as_ref().filter(|_| single.ends_at_proxy);
         version::to_http1(&mut request).map_err(|_| self.malformed())?;
         if let Some(proxy) = proxy {
@@ -133,7 +176,14 @@ impl Route {
         let response = single.sender.try_send_request(request).await.map_err(|mut error| {
             let mut unsent = error.take_message();
             unsent.iter_mut().for_each(|request| drop(request.headers_mut().remove(header::PROXY_AUTHORIZATION)));
-            self.failure(error.error(), unsent)
+            let error = error.error();
+            if single.last_used.is_some() && unsent.is_none() && !error.is_parse() && !error.is_user() {
+                self.shelf.drops_reused.set(true);
+                if !needs.is_first && !needs.http2 {
+                    return Failure { refusal: Refusal::closed(&self.connection.place(), error), unsent: None };
+                }
+            }
+            self.failure(error, unsent)
         })?;
         if let Some(proxy) = proxy {
             proxy.screen(&response, &self.connection.place()).map_err(|refusal| Failure { refusal, unsent: None })?;

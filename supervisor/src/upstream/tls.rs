@@ -6,18 +6,19 @@ use std::io;
 use std::sync::Arc;
 
 use config::Host;
+use rustls::ClientConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{self, kx_group};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::BufReader;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use wire::Secret;
 
+use super::verifier::Verifier;
 use crate::{Stream, limits};
 
 /// Alone, rustls reads a socket 4 KiB at a time.
@@ -25,7 +26,7 @@ const READ_BYTES: usize = 32 * 1024;
 
 pub struct Tls {
     roots_pem: Vec<u8>,
-    roots: OnceCell<Arc<RootCertStore>>,
+    verifier: OnceCell<Arc<Verifier>>,
     /// Each configuration serves the whole run, so its sessions resume, and only under the same identity.
     anonymous: OnceCell<TlsConnector>,
     identities: BTreeMap<String, Identity>,
@@ -57,7 +58,7 @@ impl Identity {
 
 impl Tls {
     pub fn new(roots_pem: Vec<u8>, identities: BTreeMap<String, Identity>) -> Self {
-        Self { roots_pem, roots: OnceCell::new(), anonymous: OnceCell::new(), identities }
+        Self { roots_pem, verifier: OnceCell::new(), anonymous: OnceCell::new(), identities }
     }
 
     /// Starts TLS, and verifies that the server is `host`.
@@ -79,15 +80,12 @@ impl Tls {
         if let Some(connector) = cell.get() {
             return Ok(connector);
         }
-        let roots = self.roots.get_or_init(|| {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.roots_pem).flatten());
-            Arc::new(roots)
-        });
+        let verifier = self.verifier.get_or_init(|| Verifier::new(&self.roots_pem, &provider()).into());
         let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
-            .with_root_certificates(roots.clone());
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone());
         let config = match identity {
             Some(own) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.certified.clone()))),
             None => builder.with_no_client_auth(),

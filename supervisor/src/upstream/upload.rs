@@ -3,12 +3,17 @@
 use std::error::Error;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::{Request, StatusCode, Version, header};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use crate::budget::Meter;
+use crate::limits;
 
 /// The default is empty.
 #[derive(Default)]
@@ -18,6 +23,30 @@ pub struct Upload {
     /// What follows that.
     pub rest: Option<Incoming>,
     pub meter: Option<Rc<Meter>>,
+    /// Nothing is sent before this is ready.
+    gate: Option<Pin<Box<dyn Future<Output = ()>>>>,
+}
+
+impl Upload {
+    /// hyper tells a client to continue when its body is first read, so that waits until the server has said so.
+    pub(super) fn await_continue(request: &mut Request<Self>) {
+        let is_unread = request.body().rest.is_some() && request.body().read.is_empty();
+        let expects = || {
+            request.headers().get(header::EXPECT).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
+        };
+        if !(is_unread && request.version() == Version::HTTP_11 && expects()) {
+            return;
+        }
+        let told = Arc::new(Notify::new());
+        let tell = told.clone();
+        hyper::ext::on_informational(request, move |response| {
+            if response.status() == StatusCode::CONTINUE {
+                tell.notify_one();
+            }
+        });
+        request.body_mut().gate =
+            Some(Box::pin(async move { timeout(limits::CONTINUE, told.notified()).await.unwrap_or_default() }));
+    }
 }
 
 impl From<Incoming> for Upload {
@@ -31,7 +60,11 @@ impl Body for Upload {
     type Error = Box<dyn Error + Send + Sync>;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let Self { read, rest, meter } = &mut *self;
+        let Self { read, rest, meter, gate } = &mut *self;
+        if let Some(closed) = gate {
+            ready!(closed.as_mut().poll(context));
+            *gate = None;
+        }
         let frame = match rest {
             _ if !read.is_empty() => Some(Frame::data(std::mem::take(read))),
             Some(rest) => ready!(Pin::new(rest).poll_frame(context)).transpose()?,

@@ -16,6 +16,7 @@ mod socket;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod unparsed;
 mod upgrade;
 
 use std::rc::Rc;

@@ -74,8 +74,7 @@ impl Reply {
     pub fn explain(refusal: &Refusal, box_name: &str, manner: Manner, dialect: &Dialect, owed: Held) -> Response<Self> {
         let Refusal { status, cause, retry_after, .. } = refusal;
         let lines = words(refusal, box_name);
-        let ascii = |character: char| if character.is_ascii() { character } else { '?' };
-        let reason: String = lines.join(" ").chars().map(ascii).take(MAX_REASON_CHARS).collect();
+        let reason = reason_phrase(&lines);
 
         let answer = dialect.answer(cause, &lines[0], &lines[1]).filter(|_| status.is_client_error());
         let Answer { content_type, body, needs_ok } = answer.unwrap_or_else(|| Answer {
@@ -125,6 +124,11 @@ pub fn words(Refusal { message, fix, .. }: &Refusal, box_name: &str) -> [String;
         None => format!("Box {box_name} allows it"),
     };
     [format!("agent-box: {message}."), advice].map(|line| config::printable(&line))
+}
+
+pub fn reason_phrase(lines: &[String]) -> String {
+    let ascii = |character: char| if character.is_ascii() { character } else { '?' };
+    lines.join(" ").chars().map(ascii).take(MAX_REASON_CHARS).collect()
 }
 
 type Polled = Poll<Option<Result<Frame<Bytes>, h2::Error>>>;

@@ -54,8 +54,9 @@ pub async fn forward(
     let connection = &route.connection;
     let (mut head, body) = request.into_parts();
     let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
-    let underway =
-        Rc::new(Underway { method: head.method.clone(), uri: head.uri.clone(), upgrades, evidence: OnceCell::new() });
+    let is_verbatim = !connection.reads_paths();
+    let (method, uri) = (head.method.clone(), head.uri.clone());
+    let underway = Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new() });
     let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
     let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
 
@@ -77,7 +78,7 @@ pub async fn forward(
 
         // The messages of a WebSocket would escape rules on bodies.
         let protocol = upgrade::allowed(route, &grant, &head, upgrades && is_plain);
-        rewrite(route, &mut head, target)?;
+        rewrite(route, &mut head, (!is_verbatim).then_some(target))?;
         if let Some(protocol) = &protocol {
             upgrade::restore(&mut head.headers, protocol.clone());
             // What follows a switch that no rule has seen is a tunnel again.
@@ -90,7 +91,9 @@ pub async fn forward(
         let (host, port) = (&connection.host, connection.port);
         let outgoing = Outgoing { is_tls: route.is_tls, method: record.method, host, port, target };
         let credential = connection.supervisor.credentials.inject(&outgoing, &mut head.headers);
-        let record = records::Request { operation: operation.as_deref(), ..record };
+        // Parameters are left out like the query, as their values may be secret.
+        let path = Some(underway.uri.path()).filter(|path| is_verbatim && !path.contains(';')).unwrap_or(record.path);
+        let record = records::Request { operation: operation.as_deref(), path, ..record };
         let permit = stage(route, record, &allowed, credential.as_deref()).written().await?;
 
         let sent = route.send(permit, Request::from_parts(head, std::mem::take(&mut upload))).await;
@@ -185,11 +188,13 @@ fn check_envelope(route: &Route, head: &Parts) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Gives the head the judged target, a host, and no hop-by-hop headers but the wish for trailers.
-fn rewrite(route: &Route, head: &mut Parts, target: &Target) -> Result<(), Refusal> {
+/// Gives the head the judged target if one is given, a host, and no hop-by-hop headers but the wish for trailers.
+fn rewrite(route: &Route, head: &mut Parts, target: Option<&Target>) -> Result<(), Refusal> {
     let malformed = || Refusal::not_http(&route.connection.place());
     // Only escapes can differ in case alone, and a signature may cover them as written.
-    if head.uri.path_and_query().is_none_or(|written| !written.as_str().eq_ignore_ascii_case(target.as_str())) {
+    if let Some(target) = target
+        && head.uri.path_and_query().is_none_or(|written| !written.as_str().eq_ignore_ascii_case(target.as_str()))
+    {
         let mut url = std::mem::take(&mut head.uri).into_parts();
         url.path_and_query = Some(target.as_str().try_into().map_err(|_| malformed())?);
         head.uri = Uri::from_parts(url).map_err(|_| malformed())?;

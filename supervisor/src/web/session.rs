@@ -17,10 +17,11 @@ use tokio::io::AsyncWriteExt;
 use super::client::Client;
 use super::half_close::HalfClose;
 use super::reply::{Manner, Reply};
+use super::unparsed::Unparsed;
 use super::{request, upgrade};
 use crate::connection::Connection;
 use crate::gauge::{Gauge, Held};
-use crate::refusal::{DECLINED, Refusal};
+use crate::refusal::{CLOSED, DECLINED, Refusal};
 use crate::standing::Underway;
 use crate::upstream::Route;
 use crate::{Spawn, limits};
@@ -38,6 +39,8 @@ struct Session {
     is_http2: bool,
     answers_owed: Gauge,
     has_spoken_http: Cell<bool>,
+    /// Set by each request, until its answer is written.
+    is_answering: Cell<bool>,
     /// The server's end, once it has switched protocols, and the request that asked for that.
     switched: Cell<Option<(OnUpgrade, Rc<Underway>)>>,
 }
@@ -54,6 +57,7 @@ pub async fn serve(
         is_http2: client.is_http2,
         answers_owed: Gauge::default(),
         has_spoken_http: Cell::new(false),
+        is_answering: Cell::new(false),
         switched: Cell::new(None),
     });
     if client.is_http2 {
@@ -66,6 +70,7 @@ pub async fn serve(
 
 impl Session {
     async fn serve_http1(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
+        let stream = Unparsed::new(stream, &self.is_answering, &self.answers_owed);
         let mut served = http1::Builder::new()
             .auto_date_header(false)
             .header_read_timeout(None)
@@ -76,7 +81,7 @@ impl Session {
         let refusal = match (&mut served).await {
             Ok(()) => {
                 let http1::Parts { io, read_buf, .. } = served.into_parts();
-                let mut stream = io.into_inner();
+                let mut stream = io.into_inner().stream;
                 if let (Some((server, request)), Mode::Judge(route)) = (self.switched.take(), &self.mode) {
                     Box::pin(upgrade::relay(route, &request, &mut stream, read_buf, server.await?)).await;
                 }
@@ -85,14 +90,24 @@ impl Session {
                 return Ok(());
             }
             Err(error) if error.is_parse_too_large() => Refusal::head_too_large(&self.connection.place()),
+            // hyper tells this kind only in words.
+            Err(error) if error.is_parse() && error.to_string() == "invalid URI" => {
+                Refusal::malformed_url(&self.connection.place())
+            }
             Err(error) if error.is_parse() || (error.is_incomplete_message() && !self.has_spoken_http.get()) => {
                 Refusal::not_http(&self.connection.place())
             }
             Err(error) => return Err(error),
         };
-        if let Mode::Judge(_) = self.mode {
-            self.connection.refuse(None, &refusal).written().await;
-        }
+        let refusal = match &self.mode {
+            Mode::Judge(_) => {
+                self.connection.refuse(None, &refusal).written().await;
+                &refusal
+            }
+            Mode::Explain(earlier) => earlier,
+        };
+        // The client may have left.
+        let _ = served.into_parts().io.into_inner().explain(refusal, &self.connection.supervisor.box_name).await;
         Ok(())
     }
 
@@ -121,12 +136,13 @@ impl Session {
         .await
     }
 
-    /// An error resets an HTTP/2 stream.
+    /// An error resets an HTTP/2 stream, or an HTTP/1 connection.
     fn answer(
         self: &Rc<Self>,
         request: Request<Incoming>,
     ) -> impl Future<Output = Result<Response<Reply>, h2::Error>> + use<> {
         self.has_spoken_http.set(true);
+        self.is_answering.set(true);
         let (session, owed, sending) =
             (self.clone(), self.answers_owed.hold(), self.connection.supervisor.sending.hold());
         async move {
@@ -145,6 +161,8 @@ impl Session {
                 }
                 // The client still has the body, and knows from this that it may send it again.
                 Err(refusal) if session.is_http2 && refusal.cause == DECLINED => Err(h2::Reason::REFUSED_STREAM.into()),
+                // Clients know when to send a request again whose kept connection was closed.
+                Err(refusal) if refusal.cause == CLOSED => Err(h2::Reason::CANCEL.into()),
                 Err(refusal) => {
                     Ok(Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed))
                 }

@@ -51,7 +51,7 @@ fn a_denied_connection_to_another_port_fails_with_eacces() {
 }
 
 #[test]
-fn a_request_is_judged_and_recorded_in_its_canonical_form_without_its_values() {
+fn a_request_is_recorded_as_denied_or_as_forwarded_without_its_values() {
     let mut run = Run::start();
     let mut stream = run.connect_tls(API, API);
     let headers = format!("Host: {API}\r\nAuthorization: Bearer {PLACEHOLDER}\r\nX-Note: hush\r\n\r\n");
@@ -70,7 +70,7 @@ fn a_request_is_judged_and_recorded_in_its_canonical_form_without_its_values() {
     ];
     assert_eq!(outlines, expected);
     assert_eq!(entries[1].path.as_deref(), Some("/bot<credential api>"));
-    assert_eq!((entries[2].path.as_deref(), entries[2].credential.as_deref()), (Some("/a"), Some("api")));
+    assert_eq!((entries[2].path.as_deref(), entries[2].credential.as_deref()), (Some("//%61"), Some("api")));
     assert!(["hush", PLACEHOLDER, SECRET].iter().all(|text| !journal.contains(text)));
 }
 

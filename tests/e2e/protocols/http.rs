@@ -8,7 +8,8 @@ const API: &str = "host: api.example.test, ports: [80, 443], access: read-only";
 
 #[test]
 fn rules_and_injection_are_the_same_in_both_versions() {
-    let test_box = allowing(&[API]).api_credential();
+    let test_box = allowing(&["host: api.example.test, port: 443, rules: [{allow: {method: GET, path: '/auth/**'}}]"])
+        .api_credential();
     for (flag, version) in [("--http1.1", "1.1"), ("--http2", "2")] {
         let mark = unique("version");
         let script = format!(

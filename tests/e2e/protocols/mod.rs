@@ -2,6 +2,7 @@
 
 mod corporate;
 mod failures;
+mod fidelity;
 mod http;
 mod ingress;
 mod network;

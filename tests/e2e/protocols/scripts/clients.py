@@ -1,6 +1,6 @@
 """`clients.py CASE PORT [ARGUMENT]` runs one case in a box, against `servers.py`."""
 
-import asyncio, contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys
+import asyncio, contextlib, errno, functools, hashlib, http.client, ipaddress, json, os, queue, socket, ssl, subprocess, sys, time
 
 from pattern import pattern
 
@@ -44,6 +44,77 @@ def raises(kind):
     assert caught, f"no {kind}"
 
 
+class Kept(http.client.HTTPSConnection):
+    def __init__(self):
+        super().__init__(PLACE, context=trust())
+
+    def ask(self, path, method="GET", **headers):
+        self.request(method, path, None, headers)
+        return self.getresponse()
+
+    def upstream(self, **headers):
+        return json.load(self.ask("/", **headers))["port"]
+
+
+def logins():
+    challenged, eager = Kept(), Kept()
+    reply = challenged.ask("/challenge")
+    reply.read()
+    ports = [int(reply.getheader("x-port")), eager.upstream(Authorization="Negotiate abc")]
+    assert ports[0] != ports[1] and facts("/")["port"] not in ports
+    assert [challenged.upstream(), eager.upstream()] == ports
+    challenged.close(), eager.close()
+    assert facts("/")["port"] not in ports
+
+
+def reuse():
+    kept = Kept()
+    idle = kept.upstream()
+    time.sleep(1.1)  # The age is what is tested.
+    assert facts("/")["port"] != idle
+    with raises(ConnectionError):
+        kept.ask("/die", "POST")
+    assert len({facts("/")["port"] for _ in range(3)}) == 3
+    assert facts("/")["seen"].count("/die") == 1
+
+
+def as_written():
+    for target in "/dir//key", "/a;id=hush/b;v=2", "/a%0Ab", "/..%2Fx", "/100%", "/x/../%61?q", "*":
+        assert facts(target, "OPTIONS")["seen"][-1] == target, target
+        client = curl("/", "--http2", "-XOPTIONS", "--request-target", target)
+        assert json.load(client.stdout)["seen"][-1] == target, target
+
+
+def canonical():
+    assert facts("/dir//a;v=1/../key")["seen"][-1] == "/dir/key"
+    assert send("/100%").getheader("x-agent-box-cause") == "malformed_target"
+
+
+def raw_quote():
+    kept = Kept()
+    reply = kept.ask("/bad")
+    assert (reply.status, reply.reason, reply.read()) == (400, "Bad Request", b"")
+    for connection in kept, Kept():
+        reply = connection.ask('/?q=up{job="api"}')
+        assert (reply.status, reply.getheader("x-agent-box-cause")) == (400, "malformed_target")
+        assert "percent-encode" in reply.reason and b"percent-encode" in reply.read()
+
+
+def expecting():
+    # The server's answer has a second to arrive, which a loaded machine may miss.
+    def first_status(path):
+        with socket.create_connection((HOST, PORT)) as connection:
+            connection.sendall(plain_request(path)[:-2] + b"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n")
+            status = int(connection.recv(4096).split()[1])
+            if status == 100 and path != "/full":
+                connection.sendall(b"hi")
+                assert json.load(reply_on(connection))["sha256"] == hashlib.sha256(b"hi").hexdigest()
+            return status
+
+    assert any(first_status("/full") == 413 for _ in range(5))
+    assert first_status("/") == first_status("/deaf") == 100
+
+
 def frames():
     for version in "--http1.1", "--http2":
         for kind in "text/event-stream", "application/json":
@@ -63,9 +134,13 @@ def cut():
 
 
 def pooling():
-    ports = {facts("/")["port"] for _ in range(5)}
-    assert send("/", "HEAD").read() == b"" and len(send("/bytes/1048576/0").read()) == 1048576
-    assert ports == {facts("/")["port"]} == {json.load(curl("/", "--http2").stdout)["port"]}
+    kept = Kept()
+    port = kept.upstream()
+    assert kept.ask("/", "HEAD").read() == b"" and len(kept.ask("/bytes/1048576/0").read()) == 1048576
+    assert kept.upstream() == port
+    # A new connection shares only what was used just now, which a loaded machine may miss.
+    assert any(kept.upstream() == facts("/")["port"] for _ in range(20))
+    assert any(kept.upstream() == json.load(curl("/", "--http2").stdout)["port"] for _ in range(20))
     assert send("/die", "POST", b"once").getheader("x-agent-box-cause") == "upstream_response"
     assert facts("/")["seen"].count("/die") == 1
 

@@ -20,6 +20,12 @@ class Routes(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle_expect_100(self):
+        if self.path == "/full":
+            self.wfile.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+            return False
+        return self.path == "/deaf" or super().handle_expect_100()
+
     def body(self):
         if not self.headers["transfer-encoding"]:
             yield self.rfile.read(int(self.headers["content-length"] or 0))
@@ -66,6 +72,11 @@ class Routes(http.server.BaseHTTPRequestHandler):
             case ["redirect"]:
                 target = self.headers["x-to"].encode()
                 return write(b"HTTP/1.1 302 Found\r\nLocation: %s\r\nContent-Length: 0\r\n\r\n" % target)
+            case ["challenge"]:
+                port = b"X-Port: %d" % self.client_address[1]
+                return write(b'HTTP/1.1 401 Who\r\nWWW-Authenticate: Basic realm="a", NTLM\r\n%s\r\nContent-Length: 0\r\n\r\n' % port)
+            case ["bad"]:
+                return write(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
             case ["go"]:
                 go.release()
             case ["after-go"]:
@@ -83,7 +94,7 @@ class Routes(http.server.BaseHTTPRequestHandler):
             left.set()
             self.close_connection = True
 
-    do_POST = do_PUT = do_HEAD = do_GET
+    do_POST = do_PUT = do_HEAD = do_OPTIONS = do_GET
 
 
 class Web(http.server.ThreadingHTTPServer):
@@ -109,6 +120,15 @@ def web(context=None, address=ADDRESS):
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
     print(server.server_port, flush=True)
     server.serve_forever()
+
+
+def own_tls(pem, ciphers=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    if ciphers:
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(ciphers)
+    web(context)
 
 
 def raw():
@@ -164,4 +184,4 @@ def grpc_echo(security):
 
 
 KINDS = dict(http=lambda *at: web(None, *at), https=lambda *roots: web(tls(*roots)), grpc=grpc_echo)
-(KINDS | dict(raw=raw, websocket=websocket))[sys.argv[1]](*sys.argv[2:])
+(KINDS | dict(own_tls=own_tls, raw=raw, websocket=websocket))[sys.argv[1]](*sys.argv[2:])
