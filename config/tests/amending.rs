@@ -1,7 +1,7 @@
 //! Adding a rule to a policy's text.
 
-use agent_box_config::amend::{Access, Amendment, Outcome, Refusal, Wish, allow};
-use agent_box_config::{Cause, Policy, Target};
+use agent_box_config::amend::{Access, Amendment, Operation, Outcome, Refusal, Wish, allow};
+use agent_box_config::{Cause, Policy, Request, Target};
 
 mod common;
 
@@ -300,4 +300,43 @@ fn a_second_program_keeps_the_hosts_denies_and_addresses() {
 fn an_exact_name_beside_a_wildcard_says_what_it_opens() {
     let text = common::text(&["host: '*.example.com', port: 443, access: read-only"]);
     assert!(added(&text, &asking("POST /a")).notes.iter().any(|note| note.contains("private address")));
+}
+
+#[test]
+fn an_operation_is_allowed_from_its_fix_and_no_other() {
+    fn graphql(field: &str) -> String {
+        format!(r#"{{"query":"mutation {{{field}}}"}}"#)
+    }
+    fn rpc(method: &str) -> String {
+        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}"}}"#)
+    }
+    fn tool(name: &str) -> String {
+        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"{name}"}}}}"#)
+    }
+    fn push(name: &str) -> String {
+        let line = format!("{} {} refs/heads/{name}\0", "0".repeat(40), "1".repeat(40));
+        format!("{:04x}{line}0000", line.len() + 4)
+    }
+    let mcp = "path: /a, protocol: mcp, mcp: {allow_all_known_mcp_methods: true}, rules: [{allow: {tool: x}}]";
+    for (keys, path, body) in [
+        ("path: /a, protocol: graphql, access: read-only", "/a", graphql as fn(&str) -> String),
+        ("path: /a, protocol: json-rpc, rules: [{allow: {method: x}}]", "/a", rpc),
+        (mcp, "/a", tool),
+        ("protocol: git, access: read-only", "/o/r.git/git-receive-pack", push),
+    ] {
+        let target = Target::parse(path).unwrap();
+        let mut headers = http::HeaderMap::new();
+        headers.insert("content-type", "application/json".parse().unwrap());
+        let verdict = |text: &str, name| {
+            let request = Request { method: "POST", target: &target, headers: &headers, upgrades: false };
+            connect(&Policy::parse(text).unwrap(), HOST, 443).unwrap().ruling(request, body(name).as_bytes()).verdict
+        };
+        let text = on_host(keys);
+        let fix = verdict(&text, "one").unwrap_err().fix();
+        let operation = Operation::from_fix("r0", &fix, target.clone().into_owned()).expect(&fix);
+        let wish = Wish { rule: Some("r0".into()), ..wish(Access::Operation(operation)) };
+        let new = added(&text, &wish).text;
+        assert!(verdict(&new, "one").is_ok() && verdict(&new, "two").is_err(), "{new}");
+        assert_unwritable(&on_host("access: read-only"), &wish, "no endpoint with this protocol");
+    }
 }

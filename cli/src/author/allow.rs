@@ -90,6 +90,7 @@ fn typed(program: &str, method: &str, url: &str) -> Result<Wish> {
 fn describe(Wish { program, host, port, access, .. }: &Wish) -> String {
     let what = match access {
         Access::Request(method, target) => format!("{method} {} on", target.path()),
+        Access::Operation(_) => "this operation on".into(),
         Access::Reading | Access::Tunnel => "a connection to".into(),
     };
     printable(&format!("{what} {} by {program}", host.with_port(*port)))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
-use config::amend::{self, Access, Wish};
+use config::amend::{self, Access, Operation, Wish};
 use config::{BoxName, Cause, Target};
 use keeper::Paths;
 use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Verdict};
@@ -65,10 +65,11 @@ pub fn find(paths: &Paths, name: &BoxName, wanted: Option<&str>) -> Result<Entry
 pub fn wish(entry: &Entry) -> Result<Wish> {
     ensure!(is_denial(entry), "record {} is not a denial", id(entry));
     let cause = entry.cause.as_deref().unwrap_or_default();
-    if !amend::lifts(cause) {
+    let stands = || {
         let why: Vec<_> = entry.reason.iter().chain(&entry.fix).map(String::as_str).collect();
-        bail!("`allow` does not lift this denial: {}", why.join("; "));
-    }
+        format!("`allow` does not lift this denial: {}", why.join("; "))
+    };
+    ensure!(amend::lifts(cause), stands());
     let port = entry.port.context("the record has no port")?;
     let is_private = cause == Cause::PrivateAddress.as_str();
     let access = match &entry.method {
@@ -78,7 +79,13 @@ pub fn wish(entry: &Entry) -> Result<Wish> {
                 !path.contains("<credential "),
                 "the path holds a placeholder, which changes with each run: write a rule with `*` in its place"
             );
-            Access::Request(whole("method", &entry.method)?.into(), Target::parse(path)?.into_owned())
+            let target = Target::parse(path)?.into_owned();
+            if cause == Cause::OperationNotAllowed.as_str() {
+                let (rule, fix) = (whole("rule", &entry.rule)?, whole("fix", &entry.fix)?);
+                Access::Operation(Operation::from_fix(rule, fix, target).with_context(stands)?)
+            } else {
+                Access::Request(whole("method", &entry.method)?.into(), target)
+            }
         }
         // An address is refused without a request only when the policy has already granted a tunnel.
         None if WEB_PORTS.contains(&port) && !is_private => Access::Reading,

@@ -100,6 +100,7 @@ pub fn deny_rules(policy: &Policy, document: &Value, wish: &Wish, access: &Acces
     for (endpoint, rest) in neighbours(policy, wish).filter_map(denying).filter(|it| it.1.protocol != Protocol::Rest) {
         let is_exposed = match access {
             Access::Request(_, target) => holds(rest, target),
+            Access::Operation(operation) => holds(rest, &operation.target),
             Access::Reading | Access::Tunnel => true,
         };
         if is_exposed && !admits(policy, endpoint, wish) {
@@ -110,6 +111,7 @@ pub fn deny_rules(policy: &Policy, document: &Value, wish: &Wish, access: &Acces
     for (endpoint, rest) in foreign(policy, wish).filter_map(denying).filter(|it| it.1.protocol == Protocol::Rest) {
         match access {
             Access::Tunnel => return stands(endpoint, "has deny rules here that a tunnel would escape"),
+            Access::Operation(_) => return stands(endpoint, "has deny rules here that this would escape"),
             Access::Request(method, target) if holds(rest, target) => {
                 let head = Head { method, path: target.decoded_path(), query: target.query().unwrap_or_default() };
                 if let Some(deny) = rest.denies.iter().find(|deny| deny.matches(head, &Action::Http)) {
@@ -119,8 +121,7 @@ pub fn deny_rules(policy: &Policy, document: &Value, wish: &Wish, access: &Acces
             }
             Access::Request(..) | Access::Reading => {}
         }
-        let index = endpoint.position - policy.network.rules[endpoint.rule_index].endpoints[0].position;
-        let written = &document[RULES][&*endpoint.rule]["endpoints"][index]["deny_rules"];
+        let written = &written(policy, document, endpoint)["deny_rules"];
         let Some(written) = written.as_array().filter(|_| is_text(written)) else {
             return stands(endpoint, "has deny rules with unquoted numbers, which a copy could change");
         };
@@ -131,6 +132,12 @@ pub fn deny_rules(policy: &Policy, document: &Value, wish: &Wish, access: &Acces
         }
     }
     Ok(copies)
+}
+
+/// The endpoint as `document` spells it.
+pub fn written<'a>(policy: &Policy, document: &'a Value, endpoint: &Endpoint) -> &'a Value {
+    let index = endpoint.position - policy.network.rules[endpoint.rule_index].endpoints[0].position;
+    &document[RULES][&*endpoint.rule]["endpoints"][index]
 }
 
 /// A number does not keep its spelling, as `1.10` shows.

@@ -1,6 +1,7 @@
 //! Adds to a policy's text the narrowest rule that allows something, and proves that nothing else changed.
 
 mod limits;
+mod operation;
 pub(crate) mod outline;
 mod rule;
 mod splice;
@@ -8,6 +9,7 @@ mod style;
 
 use serde_json::Value;
 
+pub use operation::Operation;
 pub use style::inert;
 
 use crate::{Cause, Denial, Error, Host, Policy, Target};
@@ -16,12 +18,13 @@ use style::Style;
 pub(crate) const RULES: &str = "network_policies";
 
 /// The denials that one more rule can lift. Any other is forbidden, or is a limit that the operator chose.
-const LIFTED: [Cause; 6] = [
+const LIFTED: [Cause; 7] = [
     Cause::HostNotAllowed,
     Cause::PortNotAllowed,
     Cause::ProgramNotAllowed,
     Cause::PrivateAddress,
     Cause::RequestNotAllowed,
+    Cause::OperationNotAllowed,
     Cause::EncodedSlash,
 ];
 
@@ -52,6 +55,8 @@ pub struct Wish {
 pub enum Access {
     /// A method, and a target whose query the rule leaves free.
     Request(String, Target<'static>),
+    /// What a request does in a protocol other than `rest`.
+    Operation(Operation),
     /// Requests that are not known, of which the rule allows those that read.
     Reading,
     /// Anything, uninspected.
@@ -104,7 +109,9 @@ pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
     match rule::decide(&before, wish) {
         Ok(Some(key)) => return Ok(Outcome::Unchanged(key)),
         Ok(None) => {}
-        Err(Refusal::Stands(denial)) if LIFTED.contains(&denial.cause()) => {}
+        // No rule on methods and paths allows an operation.
+        Err(Refusal::Stands(denial))
+            if LIFTED.contains(&denial.cause()) && denial.cause() != Cause::OperationNotAllowed => {}
         Err(refusal) => return Err(refusal),
     }
     let rule::Draft { key, rule, mut notes } = rule::draft(&before, &document(text).unwrap_or_default(), wish)?;

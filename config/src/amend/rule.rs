@@ -35,6 +35,7 @@ pub fn decide(policy: &Policy, wish: &Wish) -> Result<Option<String>, Refusal> {
             allowed.audited().cloned().map_or(Ok(()), Err)?;
             allowed.rule().to_owned()
         }
+        Access::Operation(operation) => return operation.allowed_by(policy, wish),
         Access::Tunnel if grant.inspects() => {
             let rule = printable(grant.rule());
             return Err(Refusal::Unwritable(format!("rule {rule} judges each request here; name a method and a URL")));
@@ -57,6 +58,14 @@ pub fn draft(policy: &Policy, document: &Value, wish: &Wish) -> Result<Draft, Re
     let denies = limits::deny_rules(policy, document, wish, access)?;
     match access {
         Access::Tunnel => notes.push("This is a tunnel: what the program sends through it is not judged.".into()),
+        Access::Operation(operation) => {
+            endpoint = operation.endpoint(policy, document, wish)?;
+            notes.push(
+                "The rule allows this with any arguments, variables or content. Deny rules still hold, and a request \
+                 that does more may be denied again."
+                    .into(),
+            );
+        }
         Access::Reading => {
             endpoint["access"] = "read-only".into();
             notes.push(

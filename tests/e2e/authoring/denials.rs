@@ -115,3 +115,15 @@ fn a_rootless_users_command_edits_that_users_box() {
     engine.user().unwrap().command("sh", &["-c", &command]).run().ok();
     assert_eq!(run().ok(), "200");
 }
+
+#[test]
+fn the_printed_command_allows_a_graphql_operation_and_no_other() {
+    let test_box = curl_may("host: api.example.test, port: 443, path: /graphql, protocol: graphql, access: read-only");
+    let script = format!(
+        r#"for field; do {CURL} --json "{{\"query\":\"mutation {{$field}}\"}}" https://api.example.test/graphql; done"#
+    );
+    let run = |fields: &[&str]| Engine::Docker.run(&test_box, &[], &[&["sh", "-c", &script, "sh"], fields].concat());
+    assert_eq!(run(&["star"]).ok(), "403");
+    run_offered(&test_box);
+    assert_eq!(run(&["star", "wipe"]).ok(), "200 403");
+}
