@@ -24,7 +24,7 @@ pub enum Action {
     Git(Git),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Operation {
     pub kind: OperationKind,
     pub name: Option<String>,

@@ -35,7 +35,7 @@ pub mod warnings;
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
-pub use decide::{Allowed, Answer, Appetite, Cause, Denial, Dialect, Grant, Request, Ruling};
+pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};
 pub use name::{BoxName, SecretName};

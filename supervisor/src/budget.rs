@@ -23,9 +23,9 @@ struct Account {
 }
 
 impl Ledger {
-    /// Spends one request and `bytes` of every budget, or nothing.
-    pub fn admit(&self, budgets: &[Arc<Budget>], bytes: u64) -> Result<(), Refusal> {
-        self.spend(budgets, Some(Instant::now()), bytes)
+    /// Spends `requests` and `bytes` of every budget, or nothing.
+    pub fn admit(&self, budgets: &[Arc<Budget>], requests: usize, bytes: u64) -> Result<(), Refusal> {
+        self.spend(budgets, Some((requests, Instant::now())), bytes)
     }
 
     /// Spends `bytes` of every budget, or nothing.
@@ -33,7 +33,7 @@ impl Ledger {
         self.spend(budgets, None, bytes)
     }
 
-    fn spend(&self, budgets: &[Arc<Budget>], request: Option<Instant>, bytes: u64) -> Result<(), Refusal> {
+    fn spend(&self, budgets: &[Arc<Budget>], request: Option<(usize, Instant)>, bytes: u64) -> Result<(), Refusal> {
         let mut accounts = self.0.borrow_mut();
         let checks = budgets.iter().map(|it| accounts.entry(it.rule.clone()).or_default().check(it, request, bytes));
         if let Some(refusal) = checks.filter_map(Result::err).max_by_key(|refusal| refusal.retry_after) {
@@ -41,7 +41,9 @@ impl Ledger {
         }
         for budget in budgets {
             let account = accounts.entry(budget.rule.clone()).or_default();
-            account.requests.extend(budget.requests.and(request));
+            if let Some((count, now)) = budget.requests.and(request) {
+                account.requests.extend(std::iter::repeat_n(now, count));
+            }
             account.uploaded = account.uploaded.saturating_add(budget.upload_bytes.map_or(0, |_| bytes));
         }
         Ok(())
@@ -49,10 +51,13 @@ impl Ledger {
 }
 
 impl Account {
-    fn check(&mut self, budget: &Budget, request: Option<Instant>, bytes: u64) -> Result<(), Refusal> {
-        if let Some(((most, period), now)) = budget.requests.zip(request) {
+    fn check(&mut self, budget: &Budget, request: Option<(usize, Instant)>, bytes: u64) -> Result<(), Refusal> {
+        if let Some(((most, period), (count, now))) = budget.requests.zip(request) {
             self.requests.drain(..self.requests.partition_point(|then| now - *then >= period));
-            if let Some(oldest) = self.requests.iter().nth_back(most - 1) {
+            let room = most
+                .checked_sub(count)
+                .ok_or_else(|| Refusal::too_many_requests(&budget.rule, most, period, period))?;
+            if let Some(oldest) = self.requests.iter().nth_back(room) {
                 return Err(Refusal::too_many_requests(&budget.rule, most, period, period - (now - *oldest)));
             }
         }
@@ -73,12 +78,17 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Admits a request whose body has at least `bytes`. Without a budget, there is nothing to meter.
-    pub fn open(ledger: &Rc<Ledger>, budgets: &[Arc<Budget>], bytes: u64) -> Result<Option<Rc<Self>>, Refusal> {
+    /// Admits a request, or a batch of them, whose body has at least `bytes`. Without a budget, there is nothing to meter.
+    pub fn open(
+        ledger: &Rc<Ledger>,
+        budgets: &[Arc<Budget>],
+        requests: usize,
+        bytes: u64,
+    ) -> Result<Option<Rc<Self>>, Refusal> {
         if budgets.is_empty() {
             return Ok(None);
         }
-        ledger.admit(budgets, bytes)?;
+        ledger.admit(budgets, requests, bytes)?;
         let (ledger, budgets) = (ledger.clone(), budgets.to_vec());
         Ok(Some(Rc::new(Self { ledger, budgets, prepaid: bytes.into(), refusal: OnceCell::new() })))
     }
@@ -119,18 +129,27 @@ mod tests {
         let (ledger, budgets) = (Ledger::default(), [budget("a", Some(2), None)]);
         for (seconds, wait) in [(0, None), (50, None), (5, Some(5)), (5, None), (1, Some(49))] {
             advance(Duration::from_secs(seconds)).await;
-            assert_eq!(ledger.admit(&budgets, 0).err().and_then(|refusal| refusal.retry_after), wait);
+            assert_eq!(ledger.admit(&budgets, 1, 0).err().and_then(|refusal| refusal.retry_after), wait);
         }
+    }
+
+    #[test]
+    fn a_batch_fits_whole_or_spends_nothing() {
+        let (ledger, budgets) = (Ledger::default(), [budget("a", Some(5), None)]);
+        assert_eq!(
+            [6, 3, 3, 2, 1].map(|count| ledger.admit(&budgets, count, 0).is_ok()),
+            [false, true, false, true, false]
+        );
     }
 
     #[test]
     fn what_is_refused_or_never_sent_costs_nothing() {
         let (ledger, both) = (Rc::default(), [budget("a", Some(2), Some(100)), budget("b", None, Some(10))]);
-        assert!(Meter::open(&ledger, &both, 11).is_err());
-        let meter = Meter::open(&ledger, &both, 10).unwrap().unwrap();
+        assert!(Meter::open(&ledger, &both, 1, 11).is_err());
+        let meter = Meter::open(&ledger, &both, 1, 10).unwrap().unwrap();
         assert!(ledger.charge(&both, 1).is_err() && meter.passes(4));
         drop(meter);
-        let meter = Meter::open(&ledger, &both, 0).unwrap().unwrap();
+        let meter = Meter::open(&ledger, &both, 1, 0).unwrap().unwrap();
         assert!(meter.passes(6) && !meter.passes(1) && meter.refusal.get().is_some());
     }
 }

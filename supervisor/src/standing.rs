@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
-use config::{Allowed, Denial, Grant, Policy, Request, Target};
+use config::{Allowed, Begun, Denial, Grant, Policy, Request, Target};
 use http::{HeaderMap, Method, Uri};
 use records::Subject;
 use tokio::task::AbortHandle;
@@ -23,6 +23,8 @@ pub struct Underway {
     pub upgrades: bool,
     /// The headers as they came and what was read of the body, if the rules read more than method and target.
     pub evidence: OnceCell<Box<(HeaderMap, Bytes)>>,
+    /// What the messages of its WebSocket have begun.
+    pub begun: RefCell<Begun>,
 }
 
 impl Underway {
@@ -136,6 +138,7 @@ impl Connection {
         self.standing.addresses.borrow().iter().try_for_each(|address| grant.check_address(*address))?;
         for request in self.standing.requests.borrow().iter().filter_map(Weak::upgrade) {
             request.judge(&grant)?;
+            grant.check_begun(&request.target()?, &request.begun.borrow())?;
         }
         Ok(grant)
     }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use super::{Denial, Grant};
 use crate::{
     Budget, Target,
-    action::Action,
+    action::{Action, Operation},
     policy::{
         group::Ruled,
         matcher::{Effect, Head, Matcher},
@@ -19,11 +19,14 @@ pub struct Allowed {
     rule: Arc<str>,
     audited: Option<Box<Denial>>,
     budgets: Vec<Arc<Budget>>,
+    pub(super) requests: usize,
+    /// Those that a WebSocket's message begins.
+    pub(super) operations: Vec<Operation>,
 }
 
 impl Allowed {
     pub(super) fn by(rule: &Arc<str>) -> Self {
-        Self { rule: rule.clone(), audited: None, budgets: Vec::new() }
+        Self { rule: rule.clone(), audited: None, budgets: Vec::new(), requests: 1, operations: Vec::new() }
     }
 
     /// The key of the deciding rule.
@@ -39,6 +42,11 @@ impl Allowed {
     /// The budget of each rule that allows some of the request. It must fit them all.
     pub fn budgets(&self) -> &[Arc<Budget>] {
         &self.budgets
+    }
+
+    /// How many requests it spends of each budget: one for each member of a batch.
+    pub fn requests(&self) -> usize {
+        self.requests
     }
 
     /// Keeps the first denial, and the rule that let it through.
@@ -80,7 +88,7 @@ pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial
         if let ([_], None, [None, None], Some(ruled)) =
             (actions, request.target.resplit_path(), findings.denying, findings.allowing[0])
         {
-            return Ok(Allowed { rule: ruled.endpoint.rule.clone(), audited: None, budgets });
+            return Ok(Allowed { budgets, ..Allowed::by(&ruled.endpoint.rule) });
         }
         let allows_encoded_slash = findings.allows_encoded_slash;
         found.push((written, findings, true));

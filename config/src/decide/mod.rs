@@ -6,8 +6,10 @@ mod denial;
 mod dialect;
 mod explain;
 mod judge;
+mod outranked;
 mod read;
 mod request;
+mod socket;
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -20,6 +22,7 @@ pub use dialect::{Answer, Dialect};
 pub use judge::Allowed;
 pub use read::Appetite;
 pub use request::{Request, Ruling};
+pub use socket::Begun;
 
 use crate::{
     Host, Target,

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     Target,
-    action::{Action, CALL_TOOL, Call, LIST_TOOLS, WEBSOCKET_TEXT},
-    policy::{matcher::Head, protocol::Protocol},
+    action::{Action, CALL_TOOL, Call, LIST_TOOLS},
+    policy::{matcher::Head, protocol::Protocol, rest::Rest},
 };
 
 /// A request's head.
@@ -43,8 +43,12 @@ pub struct Ruling {
 }
 
 impl Ruling {
-    fn plain(verdict: Result<Allowed, Denial>) -> Self {
+    pub(super) fn plain(verdict: Result<Allowed, Denial>) -> Self {
         Self { verdict, operation: None, dialect: Dialect::default(), is_plain: true, may_list_tools: false }
+    }
+
+    pub(super) fn names(actions: &[Action]) -> Option<String> {
+        Some(list(actions.iter().filter(|action| action.is_named()))).filter(|names| !names.is_empty())
     }
 
     fn of(case: Case, actions: Result<Vec<Action>, Fault>, dialect: Dialect) -> Self {
@@ -55,7 +59,7 @@ impl Ruling {
             other => matches!(other, Action::McpStream),
         };
         let may_list_tools = all.iter().any(lists);
-        let operation = Some(list(all.iter().filter(|action| action.is_named()))).filter(|names| !names.is_empty());
+        let operation = Self::names(all);
         let verdict = actions.map_err(|fault| case.unreadable(fault)).and_then(|actions| judge(case, &actions));
         Self { verdict, operation, dialect, is_plain: false, may_list_tools }
     }
@@ -64,11 +68,13 @@ impl Ruling {
 impl Grant {
     /// How much of the body [`ruling`](Self::ruling) needs, if any.
     pub fn appetite(&self, request: Request) -> Option<Appetite> {
-        match self.protocol_of(request).ok()? {
-            Protocol::Rest | Protocol::Websocket => None,
-            Protocol::Git => git::sends_commands(request).then(Appetite::commands),
-            protocol => Some(Appetite::whole(self.reader(request.target, protocol).limit())),
+        let chosen = self.protocol_of(request).ok()?;
+        if chosen == Protocol::Git {
+            return git::sends_commands(request).then(Appetite::commands);
         }
+        let own = chosen.is_json().then(|| self.reader(request.target, chosen));
+        let readers = self.outranked(request.target, chosen).map(|(reader, _)| reader).chain(own);
+        readers.filter(|reader| reader.protocol.is_json()).map(|reader| reader.limit()).max().map(Appetite::whole)
     }
 
     /// Decides a request, of whose body as much has been read as its [`appetite`](Self::appetite) asks for.
@@ -78,16 +84,23 @@ impl Grant {
             return Ruling::plain(Ok(Allowed::by(&self.groups[0].rule)));
         }
         let case = self.case(request.method, request.target, request.upgrades);
-        let mut ruling = match self.protocol_of(request) {
-            Err(fault) => Ruling::plain(Err(case.unreadable(fault))),
-            Ok(Protocol::Rest | Protocol::Websocket) => Ruling::plain(judge(case, &[Action::Http])),
-            Ok(protocol) => {
+        let chosen = match self.protocol_of(request) {
+            Ok(chosen) => chosen,
+            Err(fault) => return Ruling::plain(Err(case.unreadable(fault))),
+        };
+        let mut ruling = match chosen {
+            Protocol::Rest | Protocol::Websocket => Ruling::plain(judge(case, &[Action::Http])),
+            protocol => {
                 let mut reader = self.reader(request.target, protocol);
                 let actions = reader.request(request, body);
-                let ruling = Ruling::of(Case { is_socket: false, ..case }, actions, reader.dialect);
+                let mut ruling = Ruling::of(Case { is_socket: false, ..case }, actions, reader.dialect);
+                if let Ok(allowed) = &mut ruling.verdict {
+                    allowed.requests = reader.members;
+                }
                 Ruling { may_list_tools: ruling.may_list_tools && protocol == Protocol::Mcp, ..ruling }
             }
         };
+        self.overrule(&mut ruling, case, chosen, request, body);
         if let (Ok(allowed), Err(fault)) = (&mut ruling.verdict, envelope::check_overrides(request)) {
             // Another method or path may be one that any endpoint here denies.
             match self.groups.iter().all(|group| group.only_audits) {
@@ -98,22 +111,6 @@ impl Grant {
         ruling
     }
 
-    /// How much of a message on a WebSocket at `target` the rules need, if any.
-    pub fn message_appetite(&self, target: &Target) -> Option<Appetite> {
-        let reader = self.socket_reader(target)?;
-        reader.reads_graphql().then(|| Appetite::whole(reader.limit()))
-    }
-
-    /// Decides a client's message on a WebSocket at `target`, unless no rule speaks of such a message.
-    pub fn message_ruling(&self, target: &Target, is_text: bool, message: &[u8]) -> Option<Ruling> {
-        let (mut reader, case) = (self.socket_reader(target)?, self.case(WEBSOCKET_TEXT, target, true));
-        if !reader.reads_graphql() {
-            return is_text.then(|| Ruling::plain(judge(case, &[Action::Http])));
-        }
-        let actions = reader.message(is_text, message);
-        Some(Ruling { may_list_tools: false, ..Ruling::of(case, actions, reader.dialect) })
-    }
-
     /// Whether a call of this MCP tool at `target` would be forwarded, with the right arguments.
     pub fn lists_tool(&self, target: &Target, tool: &str) -> bool {
         let call = Call { method: CALL_TOOL.into(), tool: Some(tool.into()), arguments: None };
@@ -121,19 +118,14 @@ impl Grant {
             && judge(self.case("POST", target, false), &[Action::Call(call)]).is_ok()
     }
 
-    fn case<'a>(&'a self, method: &'a str, target: &'a Target, is_socket: bool) -> Case<'a> {
+    pub(super) fn case<'a>(&'a self, method: &'a str, target: &'a Target, is_socket: bool) -> Case<'a> {
         let head = Head { method, path: target.decoded_path(), query: target.query().unwrap_or_default() };
         Case { grant: self, target, head, is_socket, action: &Action::Http }
     }
 
-    fn reader<'a>(&'a self, target: &'a Target, protocol: Protocol) -> Reader<'a> {
+    pub(super) fn reader<'a>(&'a self, target: &'a Target, protocol: Protocol) -> Reader<'a> {
         let holding = readings(target).flat_map(|path| self.holding(path));
         Reader::new(protocol, holding.map(|ruled| ruled.rest).filter(|rest| rest.protocol == protocol).collect())
-    }
-
-    fn socket_reader<'a>(&'a self, target: &'a Target) -> Option<Reader<'a>> {
-        let is_ruled = readings(target).any(|path| self.protocol_at(path, true) == Some(Protocol::Websocket));
-        is_ruled.then(|| self.reader(target, Protocol::Websocket))
     }
 
     fn protocol_of(&self, request: Request) -> Result<Protocol, Fault> {
@@ -167,7 +159,17 @@ impl Grant {
             let spellings = [path, trimmed, &lowered, lowered.trim_end_matches('/')];
             spellings[..if protocol == Protocol::Rest { 4 } else { 1 }].iter().any(|path| is_claimed(path))
         };
-        if readings(request.target).any(is_misspelt) {
+        // The capitals or the final slash may also be the policy's.
+        let would_claim = |rest: &Rest| match rest.protocol {
+            Protocol::Git => readings(request.target).any(git::is_git),
+            other => {
+                let is_outranked =
+                    self.holding(path).any(|it| it.rest.protocol == Protocol::Rest && it.rest.rank() > rest.rank());
+                (other.is_json() || is_socket) && !is_outranked
+            }
+        };
+        let is_near = || self.near(request.target).any(|it| !it.rest.holds(path) && would_claim(it.rest));
+        if readings(request.target).any(is_misspelt) || (protocol == Protocol::Rest && is_near()) {
             let why = "a server may take its path for that of an endpoint with another protocol";
             return Err(Fault::ambiguous(why, "have the client spell the path as that endpoint's `path` does"));
         }
@@ -187,6 +189,6 @@ impl Grant {
     }
 }
 
-fn readings<'a>(target: &'a Target) -> impl Iterator<Item = &'a str> {
+pub(super) fn readings<'a>(target: &'a Target) -> impl Iterator<Item = &'a str> {
     std::iter::once(target.decoded_path()).chain(target.resplit_path())
 }

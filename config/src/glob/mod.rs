@@ -52,6 +52,10 @@ impl Set {
     }
 }
 
+pub(crate) fn lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
 #[derive(Default)]
 struct States([u64; WORDS]);
 
@@ -114,6 +118,24 @@ impl Glob {
             }
             state += 1;
         }
+    }
+
+    /// For texts in [`lower`] case: matches at least those of which some spelling matches this glob.
+    pub fn lowered(&self) -> Self {
+        let set = |set: &Set| match set {
+            Set::Char(c) => Set::Char(lower(*c)),
+            Set::AnyBut(but) | Set::Class { negated: true, but, .. } => Set::AnyBut(*but),
+            Set::Class { ranges, but, .. } => {
+                let capitals = ('A'..='Z').filter(|c| set.contains(*c)).map(|c| lower(c)..=lower(c));
+                Set::Class { ranges: ranges.iter().cloned().chain(capitals).collect(), negated: false, but: *but }
+            }
+        };
+        let steps = self.steps.iter().map(|step| match step {
+            Step::One(one) => Step::One(set(one)),
+            Step::Many(many) => Step::Many(set(many)),
+            Step::OptionalPair => Step::OptionalPair,
+        });
+        Self { prefix: self.prefix.chars().map(lower).collect(), steps: steps.collect() }
     }
 
     /// What every text that it matches begins with.

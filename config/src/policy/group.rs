@@ -12,6 +12,8 @@ pub struct Group {
     endpoints: Vec<Arc<Endpoint>>,
     scopes: Prefixes<usize>,
     clauses: Prefixes<(usize, Effect, Option<usize>)>,
+    /// Those whose protocol is not `rest`.
+    beyond_rest: Vec<usize>,
     /// Whether some protocol here is not `rest`.
     pub is_mixed: bool,
     /// Whether some endpoint here has a `path`.
@@ -39,7 +41,7 @@ impl Deref for Group {
 
 impl Group {
     pub fn new(endpoints: Vec<Arc<Endpoint>>) -> Self {
-        let (mut scopes, mut clauses, mut is_mixed) = (Vec::new(), Vec::new(), false);
+        let (mut scopes, mut clauses, mut beyond_rest) = (Vec::new(), Vec::new(), Vec::new());
         let mut has_plain = [false; 2];
         for (at, rest) in endpoints.iter().enumerate().filter_map(|(at, endpoint)| Some((at, endpoint.rest.as_ref()?)))
         {
@@ -48,7 +50,7 @@ impl Group {
             if !is_plain || !std::mem::replace(&mut has_plain[usize::from(rest.audits)], true) {
                 scopes.push((scope, at));
             }
-            is_mixed |= rest.protocol != Protocol::Rest;
+            beyond_rest.extend((rest.protocol != Protocol::Rest).then_some(at));
             clauses.extend(rest.has_blanket().then_some((scope, (at, Effect::Allow, None))));
             for (index, matcher) in rest.allow_rules().iter().enumerate().chain(rest.denies.iter().enumerate()) {
                 let prefix = std::cmp::max_by_key(scope, matcher.path_prefix(), |prefix| prefix.len());
@@ -58,6 +60,7 @@ impl Group {
         let has_paths = endpoints.iter().flat_map(|endpoint| &endpoint.rest).any(|rest| rest.path.is_some());
         let only_audits = endpoints.iter().flat_map(|endpoint| &endpoint.rest).all(|rest| rest.audits);
         let mut rests = endpoints.iter().flat_map(|endpoint| &endpoint.rest);
+        let is_mixed = !beyond_rest.is_empty();
         let reads_paths =
             is_mixed || has_paths || rests.any(|rest| !rest.allow_rules().is_empty() || !rest.denies.is_empty());
         Self {
@@ -66,6 +69,7 @@ impl Group {
             clauses: clauses.into_iter().collect(),
             endpoints,
             is_mixed,
+            beyond_rest,
             has_paths,
             only_audits,
         }
@@ -74,6 +78,12 @@ impl Group {
     /// The endpoints whose own `path` holds this one. Of `rest` endpoints without one, the first of each `enforcement`.
     pub fn holding<'a>(&'a self, path: &'a str) -> impl Iterator<Item = Ruled<'a>> {
         self.scopes.of(path).filter_map(move |at| self.ruled(*at, path))
+    }
+
+    /// The endpoints whose protocol is not `rest`.
+    pub fn beyond_rest(&self) -> impl Iterator<Item = Ruled<'_>> {
+        let endpoints = self.beyond_rest.iter().map(|at| &*self.endpoints[*at]);
+        endpoints.filter_map(|endpoint| Some(Ruled { endpoint, rest: endpoint.rest.as_ref()? }))
     }
 
     /// The matchers that may match on this path. `None` stands for an endpoint's [blanket](Rest::has_blanket).

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error,
     action::{Action, GitKind, OperationKind, WEBSOCKET_TEXT},
-    glob::{Glob, Syntax},
+    glob::{self, Glob, Syntax},
 };
 
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Rest {
 pub struct Scope {
     pub pattern: String,
     pub glob: Glob,
+    /// For paths in lower case.
+    lowered: Glob,
     rank: usize,
 }
 
@@ -53,7 +55,7 @@ pub enum Access {
 impl Scope {
     fn compile(text: &Text) -> Result<Self, Error> {
         let glob = matcher::path_glob(text, Syntax::EndpointPath)?;
-        Ok(Self { pattern: text.value.clone(), rank: glob.literal_chars(), glob })
+        Ok(Self { pattern: text.value.clone(), rank: glob.literal_chars(), lowered: glob.lowered(), glob })
     }
 }
 
@@ -158,6 +160,16 @@ impl Rest {
     /// Whether the endpoint's own `path` holds this one.
     pub fn holds(&self, path: &str) -> bool {
         self.path.as_ref().is_none_or(|own| own.glob.matches(path))
+    }
+
+    /// The same for a server that routes without regard to case or a final slash.
+    pub fn holds_loosely(&self, path: &str) -> bool {
+        let Some(own) = self.path.as_ref().filter(|own| !own.glob.matches(path)) else { return true };
+        let mut path: String = path.trim_end_matches('/').chars().map(glob::lower).collect();
+        own.lowered.matches(&path) || {
+            path.push('/');
+            own.lowered.matches(&path)
+        }
     }
 
     pub fn allow_rules(&self) -> &[Matcher] {

@@ -1,5 +1,7 @@
 #![allow(dead_code)]
 
+pub mod bodies;
+
 use agent_box_config::{Allowed, Denial, Grant, Policy, Target};
 
 pub const HOST: &str = "api.example.com";

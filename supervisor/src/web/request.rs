@@ -56,7 +56,8 @@ pub async fn forward(
     let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
     let is_verbatim = !connection.reads_paths();
     let (method, uri) = (head.method.clone(), head.uri.clone());
-    let underway = Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new() });
+    let underway =
+        Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new(), begun: Default::default() });
     let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
     let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
 
@@ -69,7 +70,12 @@ pub async fn forward(
             grant.ruling(judged, &upload.read);
         (operation, *dialect) = (named, spoken);
         let allowed = verdict?;
-        let meter = Meter::open(&connection.supervisor.ledger, allowed.budgets(), upload.size_hint().lower())?;
+        let meter = Meter::open(
+            &connection.supervisor.ledger,
+            allowed.budgets(),
+            allowed.requests(),
+            upload.size_hint().lower(),
+        )?;
         upload.meter.clone_from(&meter);
         if !is_plain {
             underway.evidence.get_or_init(|| Box::new((head.headers.clone(), upload.read.clone())));

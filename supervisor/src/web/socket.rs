@@ -114,6 +114,9 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
             return self.whole_message(head).await;
         }
         self.budgets = self.request.judge(&grant)?.budgets().to_vec();
+        if self.is_text {
+            self.request.begun.borrow_mut().add_unread();
+        }
         match grant.message_ruling(self.target, self.is_text, &[]) {
             Some(ruling) => self.admit(&ruling, head.1).await?,
             None => self.charge(head.1)?,
@@ -174,7 +177,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
         let allowed = ruling.verdict.as_ref().map_err(|denial| refused(denial.clone().into()))?;
         self.budgets.retain(|budget| !allowed.budgets().contains(budget));
         self.budgets.extend_from_slice(allowed.budgets());
-        self.route.connection.supervisor.ledger.admit(&self.budgets, bytes).map_err(refused)?;
+        self.route.connection.supervisor.ledger.admit(&self.budgets, 1, bytes).map_err(refused)?;
+        self.request.begun.borrow_mut().add(allowed);
         let permit = stage(self.route, self.record(ruling.operation.as_deref()), allowed, None).written().await;
         permit.map(drop).map_err(refused)
     }

@@ -46,6 +46,15 @@ fn uploads_stop_at_the_budget_with_or_without_a_length() {
 }
 
 #[test]
+fn each_member_of_a_batch_spends_a_request() {
+    let origin = Origin::start();
+    let policy = origin.policy("budget: {requests: 3, per: 1h}", &["path: /graphql, protocol: graphql, access: full"]);
+    let two = r#"$URL/graphql --json '[{"query":"{viewer}"},{"query":"{viewer}"}]'"#;
+    origin.answers(&TestBox::new(&policy), &[(two, &[" 200"]), (two, &[" 429"])]);
+    assert_eq!(origin.ran(), "viewer, viewer");
+}
+
+#[test]
 fn a_websocket_spends_the_upload_budget() {
     let origin = Origin::start();
     origin.sh(&TestBox::new(&origin.policy("budget: {upload_bytes: 1000}", &["access: full"])), "client budget").ok();

@@ -42,3 +42,17 @@ fn a_stream_and_a_socket_outlive_a_reload_until_they_lose_their_rule() {
     assert!(client.wait().unwrap().success());
     assert_logged(&test_box, &["denied", "watch at /rpc"]);
 }
+
+#[test]
+fn a_subscription_ends_with_its_rule() {
+    let origin = Origin::start();
+    let rules =
+        "protocol: websocket, rules: [{allow: {method: GET, path: /graphql}}, {allow: {operation_type: subscription}}]";
+    let test_box = origin.allowing(&[rules]);
+    let mut client = origin.command(&test_box, "client revoked").stdout(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(client.stdout.take().unwrap()).lines();
+    assert_eq!(said.next().unwrap().unwrap(), "ready");
+    test_box.write("policy.yaml", origin.policy("", &[&rules.replace("subscription", "query")]));
+    assert!(client.wait().unwrap().success());
+    assert_logged(&test_box, &["denied", "subscription {news}"]);
+}

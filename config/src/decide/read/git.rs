@@ -24,6 +24,22 @@ pub fn is_git(path: &str) -> bool {
     path.contains("/git-receive-pack") || path.ends_with("/git-upload-pack") || path.ends_with("/info/refs")
 }
 
+/// A fetch of each repository of which the path may name a file, as the dumb protocol asks for them.
+pub fn dumb_fetches(path: &str) -> impl Iterator<Item = Action> {
+    let path = path.trim_matches('/');
+    path.match_indices('/').filter_map(move |(at, _)| {
+        let (repository, file) = (&path[..at], path[at + 1..].to_ascii_lowercase());
+        let is_in_git_directory = repository.to_ascii_lowercase().ends_with(".git") && !file.starts_with("info/lfs/");
+        let is_file = ["head", "packed-refs", REFS].contains(&&*file) || file.starts_with("objects/");
+        let repository = repository.strip_suffix(".git").unwrap_or(repository).into();
+        (is_in_git_directory || is_file).then_some(Action::Git(Git {
+            kind: GitKind::Fetch,
+            repository,
+            reference: None,
+        }))
+    })
+}
+
 pub fn sends_commands(request: Request) -> bool {
     request.method == "POST" && request.target.path().ends_with(PUSH)
 }

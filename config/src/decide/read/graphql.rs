@@ -35,7 +35,11 @@ impl Reader<'_> {
         };
         let members = json::members(&body)?;
         self.dialect.0 = Form::Graphql { batch: body.is_array().then_some(members.len()) };
-        members.into_iter().try_fold(Vec::new(), |actions, member| self.operations(member, actions))
+        self.members = members.len();
+        members.into_iter().try_fold(Vec::new(), |actions, member| {
+            let actions = self.operations(member, actions)?;
+            json::check_defined(member, |key| key == "variables" || KEYS.contains(&key)).map(|()| actions)
+        })
     }
 
     /// Reads a message of `graphql-transport-ws`, or of the older `graphql-ws`.

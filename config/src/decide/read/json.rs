@@ -33,6 +33,14 @@ pub fn members(body: &Value) -> Result<Vec<&Object>, Fault> {
     objects.ok_or_else(|| Fault::malformed("its JSON is neither an object nor a batch of objects"))
 }
 
+/// Refuses further members, with which the body could be a request of some other API.
+pub fn check_defined(object: &Object, is_defined: impl Fn(&str) -> bool) -> Result<(), Fault> {
+    match object.keys().all(|key| is_defined(key)) {
+        true => Ok(()),
+        false => Err(Fault::malformed("its JSON has a top-level member that the protocol does not define")),
+    }
+}
+
 /// A member that is not null, and that no reader who ignores case could find another of.
 pub fn member<'a>(object: &'a Object, name: &str) -> Result<Option<&'a Value>, Fault> {
     if object.keys().any(|key| key != name && folds_to(key, name)) {

@@ -7,6 +7,7 @@ pub mod git;
 mod graphql;
 mod json;
 mod rpc;
+mod sniff;
 
 use smallvec::SmallVec;
 
@@ -69,16 +70,18 @@ impl Fault {
 }
 
 pub struct Reader<'a> {
-    protocol: Protocol,
+    pub protocol: Protocol,
     /// Those of that protocol whose `path` holds the request.
     endpoints: SmallVec<[&'a Rest; 2]>,
     /// As far as reading has shown it.
     pub dialect: Dialect,
+    /// Of a batch; else one.
+    pub members: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(protocol: Protocol, endpoints: SmallVec<[&'a Rest; 2]>) -> Self {
-        Self { protocol, endpoints, dialect: Dialect::default() }
+        Self { protocol, endpoints, dialect: Dialect::default(), members: 1 }
     }
 
     pub fn limit(&self) -> usize {

@@ -39,7 +39,13 @@ impl Reader<'_> {
             return Err(Fault::malformed("JSON-RPC is sent by POST"));
         }
         envelope::check_json(request.headers, body)?;
-        members.into_iter().map(|member| self.action(request, member)).collect()
+        self.members = members.len();
+        let read = |member| {
+            let action = self.action(request, member)?;
+            let own = if matches!(action, Action::McpAnswer) { ["result", "error"] } else { ["method", "params"] };
+            json::check_defined(member, |key| ["jsonrpc", "id"].contains(&key) || own.contains(&key)).map(|()| action)
+        };
+        members.into_iter().map(read).collect()
     }
 
     fn action(&self, request: Request, message: &Object) -> Result<Action, Fault> {

@@ -8,6 +8,11 @@ use serde_saphyr::Spanned;
 use super::{Effect, Names};
 use crate::{Error, glob::Syntax, policy::schema::Globs, text::folds_to};
 
+/// What servers take for `true`, and for `false`.
+const BOOLEANS: [&[&str]; 2] = [&["true", "1", "yes", "on", "y", "t"], &["false", "0", "-0", "no", "off", "n", "f"]];
+/// JSON within more strings than this matches any deny.
+const MAX_STRING_DEPTH: usize = 4;
+
 #[derive(Debug)]
 pub struct Argument {
     /// Dots lead into objects.
@@ -22,12 +27,11 @@ impl Argument {
 
     /// An allow needs every value that a server could find under the name, and a deny any.
     pub fn matches(&self, effect: Effect, arguments: &Value) -> bool {
-        let mut found = Vec::new();
-        let is_present = find(arguments, &self.name, &mut found);
-        match effect {
-            Effect::Allow => is_present && found.into_iter().all(|value| self.allows(value)),
-            Effect::Deny => found.into_iter().any(|value| self.denies(value)),
+        if effect == Effect::Deny {
+            return self.denies_under(arguments, Some(&self.name), 0);
         }
+        let mut found = Vec::new();
+        find(arguments, &self.name, &mut found) && found.into_iter().all(|value| self.allows(value))
     }
 
     fn allows(&self, value: &Value) -> bool {
@@ -42,13 +46,48 @@ impl Argument {
         }
     }
 
-    fn denies(&self, value: &Value) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(|item| self.denies(item)),
-            Value::Object(members) => members.values().any(|member| self.denies(member)),
-            _ => self.values.matches(&text(value)) || self.values.matches(&resolved(&text(value))),
+    /// Whether some value under `name`, or anywhere once that is used up, is denied. `depth` counts enclosing strings.
+    fn denies_under(&self, value: &Value, name: Option<&str>, depth: usize) -> bool {
+        match (value, name) {
+            (Value::Array(items), _) => items.iter().any(|item| self.denies_under(item, name, depth)),
+            (Value::Object(members), None) => members.values().any(|member| self.denies_under(member, None, depth)),
+            (Value::Object(members), Some(name)) => splits(name).any(|(first, rest)| {
+                members.iter().any(|(key, member)| folds_to(key, first) && self.denies_under(member, rest, depth))
+            }),
+            _ => {
+                let text = text(value);
+                (name.is_none() && self.denies(&text)) || (value.is_string() && self.denies_within(&text, name, depth))
+            }
         }
     }
+
+    fn denies(&self, text: &str) -> bool {
+        let spellings = BOOLEANS.iter().find(|all| all.iter().any(|it| it.eq_ignore_ascii_case(text.trim())));
+        self.values.matches(text)
+            || self.values.matches(&resolved(text))
+            // Only a boolean has other spellings: a deny of `n*` is none of `0`.
+            || spellings.is_some_and(|all| self.values.globs.iter().any(|glob| glob.prefix().eq_ignore_ascii_case(all[0])))
+    }
+
+    /// Servers parse a string where they expect a list or an object.
+    fn denies_within(&self, text: &str, name: Option<&str>, depth: usize) -> bool {
+        match serde_json::from_str::<Value>(text) {
+            Ok(inner) => depth == MAX_STRING_DEPTH || self.denies_under(&inner, name, depth + 1),
+            // Python reads these, so they could hide any value.
+            Err(error) => {
+                let is_lenient = ["NaN", "Infinity"].iter().any(|word| text.contains(word))
+                    || ["recursion", "out of range", "surrogate", "hex escape"]
+                        .iter()
+                        .any(|it| error.to_string().contains(it));
+                is_lenient && text.trim_start().starts_with(['[', '{'])
+            }
+        }
+    }
+}
+
+/// Each way to take a member's key from the start of `name`, with what is left.
+fn splits(name: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    name.match_indices('.').map(|(dot, _)| (&name[..dot], Some(&name[dot + 1..]))).chain([(name, None)])
 }
 
 /// Collects what lies under `name` in any letter case. Tells whether it is there as written, in each item of a list.
@@ -56,9 +95,8 @@ fn find<'a>(value: &'a Value, name: &str, found: &mut Vec<&'a Value>) -> bool {
     match value {
         Value::Array(items) => items.iter().filter(|item| find(item, name, found)).count() == items.len().max(1),
         Value::Object(members) => {
-            let splits = name.match_indices('.').map(|(dot, _)| (&name[..dot], Some(&name[dot + 1..])));
             let mut is_present = false;
-            for (first, rest) in splits.chain([(name, None)]) {
+            for (first, rest) in splits(name) {
                 for (key, member) in members.iter().filter(|(key, _)| folds_to(key, first)) {
                     found.extend(rest.is_none().then_some(member));
                     is_present |= rest.is_none_or(|rest| find(member, rest, found)) && key == first;

@@ -79,6 +79,14 @@ async def graphql():
     await closes(peer, "binary")
 
 
+async def revoked():
+    peer = await connect(f"{WSS}/graphql")
+    await peer.send(json.dumps({"type": "subscribe", "id": "1", "payload": {"query": "subscription { news }"}}))
+    assert json.loads(await peer.recv())["type"] == "next"
+    print("ready")
+    await peer.wait_closed()
+
+
 async def budget():
     peer = await greeted("open")
     await peer.send(b"x" * 600)
