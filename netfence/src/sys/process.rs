@@ -52,10 +52,13 @@ pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
     (flags == 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })
 }
 
-/// Undoes what `execve` would otherwise pass on: Rust's ignored SIGPIPE, and blocked signals.
+/// Undoes what `execve` would otherwise pass on: blocked signals, and ignored ones, such as Rust's SIGPIPE and a
+/// background job's SIGINT.
 pub fn reset_signals() -> io::Result<()> {
-    // SAFETY: the default action installs no handler.
-    unsafe { nix::sys::signal::signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
+    for signal in Signal::iterator().filter(|signal| !matches!(signal, Signal::SIGKILL | Signal::SIGSTOP)) {
+        // SAFETY: the default action installs no handler.
+        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+    }
     Ok(SigSet::empty().thread_set_mask()?)
 }
 

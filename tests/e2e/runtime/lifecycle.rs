@@ -164,3 +164,12 @@ fn a_start_whose_poststart_hook_fails_leaves_nothing_running() {
     bundle.call("start").fails_with("a poststart hook failed");
     wait_until("the container to stop", || bundle.state()["status"] == "stopped");
 }
+
+#[test]
+fn signals_that_the_runtime_was_started_ignoring_reach_the_workload() {
+    let bundle = Bundle::new(&api_box(), &["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]);
+    let runtime = bundle.command(&["run", "--bundle", &bundle.dir, &bundle.id]);
+    let mut shell = lab::command("sh", &["-c", r#"trap '' INT QUIT HUP; exec "$@""#, "sh"]);
+    let output = shell.arg(runtime.get_program()).args(runtime.get_args()).run();
+    assert_eq!(output.ok(), "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000");
+}
