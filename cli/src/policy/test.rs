@@ -72,7 +72,8 @@ pub fn run(Args { file, programs, digests, data, headers, method, url }: &Args) 
         return Ok((ExitCode::SUCCESS, format!("{}, which has no request rules", allowed_by(grant.rule()))));
     }
     let target = target.with_context(|| format!("rule {} judges requests; give an https:// URL", grant.rule()))?;
-    let verdict = Target::parse(&target).and_then(|target| {
+    let verbatim = |denial| Target::opaque(&target).filter(|_| !grant.reads_paths()).ok_or(denial);
+    let verdict = Target::parse(&target).or_else(verbatim).and_then(|target| {
         let request = Request { method: &method, target: &target, headers: &headers, upgrades };
         if method != TEXT {
             return grant.ruling(request, &body).verdict;

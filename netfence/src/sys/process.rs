@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, SigSet, Signal};
+use nix::sys::signal::SigSet;
 use rustix::process::Pid;
 
 use super::check;
@@ -55,9 +55,11 @@ pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
 /// Undoes what `execve` would otherwise pass on: blocked signals, and ignored ones, such as Rust's SIGPIPE and a
 /// background job's SIGINT.
 pub fn reset_signals() -> io::Result<()> {
-    for signal in Signal::iterator().filter(|signal| !matches!(signal, Signal::SIGKILL | Signal::SIGSTOP)) {
-        // SAFETY: the default action installs no handler.
-        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+    // The C library will not touch its own two signals, which `posix_spawn` leaves ignored.
+    let default = [0u64; 4];
+    for signal in (1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)) {
+        // SAFETY: the kernel reads one `sigaction` of its own layout, four words; all zeros is the default action.
+        check(unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, 0usize, size_of::<u64>()) })?;
     }
     Ok(SigSet::empty().thread_set_mask()?)
 }

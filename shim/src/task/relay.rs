@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -57,10 +60,10 @@ pub fn input(mut fifo: File, mut process: File) -> io::Result<()> {
 }
 
 /// Copies until the last writer has gone. Once `stop` is closed, copies only what is already waiting.
-pub fn output(mut process: File, sink: Sink, stop: &PipeReader) -> io::Result<()> {
+pub fn output(mut process: &File, sink: Sink, stop: &PipeReader) -> io::Result<()> {
     let mut sink = sink.open()?;
     let mut buffer = vec![0; BUFFER_BYTES];
-    while !wait(&process, PollFd::new(stop, PollFlags::IN))? {
+    while !wait(process, PollFd::new(stop, PollFlags::IN))? {
         match process.read(&mut buffer) {
             Ok(0) => return Ok(()),
             Ok(len) => sink.write_all(&buffer[..len])?,
@@ -69,9 +72,32 @@ pub fn output(mut process: File, sink: Sink, stop: &PipeReader) -> io::Result<()
             Err(error) => return Err(error),
         }
     }
-    let mut rest = vec![0; ioctl_fionread(&process)? as usize];
+    let mut rest = vec![0; ioctl_fionread(process)? as usize];
     process.read_exact(&mut rest)?;
     sink.write_all(&rest)
+}
+
+/// Output on its way to the client: still in the process's pipes, or unread in the FIFOs.
+#[derive(Clone, Default)]
+pub struct Backlog {
+    pub pipes: Vec<Weak<File>>,
+    pub fifos: Vec<PathBuf>,
+}
+
+impl Backlog {
+    /// Gives the client a second to read it. Told of the exit first, `ctr` drops a FIFO that it has not finished
+    /// opening, and with it all the output of a short process.
+    pub fn wait(&self) {
+        let fifos: Vec<File> = self.fifos.iter().filter_map(|path| open_fifo(path, false).ok()).collect();
+        let has_unread = |file: &File| ioctl_fionread(file).is_ok_and(|bytes| bytes > 0);
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while Instant::now() < deadline
+            && (self.pipes.iter().filter_map(Weak::upgrade).any(|pipe| has_unread(&pipe))
+                || fifos.iter().any(has_unread))
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
 }
 
 /// Waits for `source` or `end`, and says whether it was `end`.

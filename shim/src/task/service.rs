@@ -153,6 +153,10 @@ impl containerd_shim::Task for Service {
 
     fn wait(&self, _: &TtrpcContext, request: WaitRequest) -> TtrpcResult<WaitResponse> {
         let exit = *self.with(&request.id, |task| Ok(task.process(&request.exec_id)?.exit.clone()))?.wait();
+        if let Ok(backlog) = self.with(&request.id, |task| Ok(task.process(&request.exec_id)?.streams.backlog.clone()))
+        {
+            backlog.wait();
+        }
         Ok(WaitResponse { exit_status: exit.status, exited_at: exit.time(), ..Default::default() })
     }
 

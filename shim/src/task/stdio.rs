@@ -19,7 +19,7 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use url::Url;
 
 use super::logger::Logger;
-use super::relay::{self, Sink, open_fifo};
+use super::relay::{self, Backlog, Sink, open_fifo};
 
 /// How long a process's children may go on writing after it is deleted.
 const STRAGGLER_LIMIT: Duration = Duration::from_secs(2);
@@ -34,6 +34,7 @@ pub struct Ends {
 
 pub struct Streams {
     pub names: TaskIO,
+    pub backlog: Backlog,
     /// Keeps stdin from ending when a client detaches.
     stdin_writer: Option<File>,
     /// These two are taken when the process exists. Each has the shim's end of a pipe, unless there is a terminal.
@@ -80,9 +81,21 @@ impl Streams {
                 outputs.push((sink, pipe(number)?));
             }
         }
+        let fifos = [&names.stdout, &names.stderr].into_iter().filter(|name| name.starts_with('/')).map(PathBuf::from);
+        let backlog = Backlog { fifos: fifos.collect(), ..Backlog::default() };
         let ends = Ends { terminal: names.terminal, stdio };
         Ok((
-            Self { names, stdin_writer, stdin, outputs, terminal: None, size: None, copying: None, _logger: logger },
+            Self {
+                names,
+                backlog,
+                stdin_writer,
+                stdin,
+                outputs,
+                terminal: None,
+                size: None,
+                copying: None,
+                _logger: logger,
+            },
             ends,
         ))
     }
@@ -104,9 +117,10 @@ impl Streams {
         let ((stopped, stop), (running, ended)) = (io::pipe()?, mpsc::channel());
         let shared: Arc<(PipeReader, Sender<()>)> = Arc::new((stopped, running));
         for (sink, pipe) in self.outputs.drain(..) {
-            let (process, shared) = (end(pipe)?, shared.clone());
+            let (process, shared) = (Arc::new(end(pipe)?), shared.clone());
+            self.backlog.pipes.push(Arc::downgrade(&process));
             thread::Builder::new().name("output".into()).spawn(move || {
-                if let Err(error) = relay::output(process, sink, &shared.0) {
+                if let Err(error) = relay::output(&process, sink, &shared.0) {
                     log::warn!("cannot pass a process's output on: {error}");
                 }
             })?;

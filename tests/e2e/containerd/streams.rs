@@ -100,3 +100,14 @@ fn a_reader_that_stalls_blocks_neither_exec_nor_kill() {
         assert!(attached.code == 137 && attached.stdout.starts_with("y\ny\n"), "{}", attached.stderr);
     }
 }
+
+#[test]
+fn the_output_of_short_processes_is_not_lost_on_a_busy_machine() {
+    let run = || {
+        for ctr in Ctr::ours().iter().cycle().take(6) {
+            let output = ctr.sh(&[], "echo a; echo b >&2");
+            assert_eq!((&*output.stdout, &*output.stderr), ("a\n", "b\n"), "{output}");
+        }
+    };
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(run))));
+}

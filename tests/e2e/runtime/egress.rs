@@ -171,8 +171,8 @@ fn bodies_stream_over_a_pooled_and_verified_upstream_connection() {
     );
     let mark = unique("stream");
     let script = format!(
-        "head -c 20000000 /dev/zero | curl -sS --http1.1 -T - https://api.example.test/upload/{mark} >/dev/null
-         curl -sS --http1.1 https://api.example.test/bytes/20000000/{mark} | wc -c
+        "head -c 20000000 /dev/zero | curl -sS --http1.1 -T - -o /dev/null https://api.example.test/upload/{mark} \
+             --next -sS --http1.1 https://api.example.test/bytes/20000000/{mark} | wc -c
          curl -sN https://api.example.test/slow/6000 | head -1 | wc -l
          curl -s -o /dev/null -w '%{{http_code}}' https://badcert.example.test/{mark}"
     );
