@@ -70,12 +70,8 @@ fn events_gives_figures_and_out_of_memory_kills() {
         let once = parsed(bundle, &["events", "--stats", &bundle.id]);
         assert!(once["type"] == "stats" && once["data"]["cpu"]["usage"]["total"].as_u64() > Some(0), "{once}");
 
-        let mut events = bundle
-            .command(&["events", "--interval", "50ms", &bundle.id])
-            .current_dir(&bundle.dir)
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut events =
+            bundle.command(&["events", "--interval", "50ms", &bundle.id]).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(events.stdout.take().unwrap()).lines().take(2000);
         let mut kinds = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["type"].clone());
         assert_eq!(kinds.next().unwrap(), "stats");
