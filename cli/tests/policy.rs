@@ -10,7 +10,7 @@ network_policies:
       - { host: api.example.com, port: 443, access: read-only }
       - { host: trial.example.com, port: 80, access: read-only, enforcement: audit }
       - { host: db.example.com, port: 5432, protocol: tcp }
-      - { host: graph.example.com, port: 443, protocol: graphql, access: read-only }
+      - { host: graph.example.com, port: 443, path: /graphql, protocol: graphql, access: read-only }
       - { host: chat.example.com, port: 443, protocol: websocket, access: read-only }
     binaries: [{ path: /usr/bin/curl }]
 ";
@@ -61,6 +61,8 @@ fn an_allowed_request_names_its_rule() {
     assert_eq!((code, stdout.as_str()), (0, "allowed by rule api (The API)\n"));
     assert_eq!(test("--binary /bin/child --binary /usr/bin/curl get HTTPS://API.example.com:443/a?b=c").0, 0);
     assert_eq!(test("--binary /usr/bin/curl CONNECT tcp://db.example.com:5432").0, 0);
+    // No rule there looks at the path, so it need have no canonical form.
+    assert_eq!(test("--binary /usr/bin/curl GET https://api.example.com/100%").0, 0);
 }
 
 #[test]
@@ -70,7 +72,7 @@ fn a_denied_request_gives_the_cause_and_the_fix() {
         ("--binary /usr/bin/wget GET https://api.example.com/", "only for /usr/bin/curl"),
         ("--binary /usr/bin/curl GET http://api.example.com/", "only on port 443"),
         ("--binary /usr/bin/curl GET https://api.example.com@other.example.com/", "no rule names this host"),
-        ("--binary /usr/bin/curl GET https://api.example.com/../a", "climbs above"),
+        ("--binary /usr/bin/curl GET https://graph.example.com/../a", "climbs above"),
     ] {
         let (code, stdout, _) = test(args);
         assert_eq!(code, 1, "{args}");
@@ -88,9 +90,9 @@ fn an_audited_request_is_allowed_and_says_so() {
 #[test]
 fn a_body_a_header_and_a_message_can_be_tried() {
     for (args, code, words) in [
-        (r#"POST https://graph.example.com/ --data {"query":"{a}"}"#, 0, "allowed by rule api"),
-        (r#"POST https://graph.example.com/ --data {"query":"mutation{a}"}"#, 1, "mutation {a}"),
-        ("POST https://graph.example.com/ --data @policy.yaml", 1, "JSON is invalid"),
+        (r#"POST https://graph.example.com/graphql --data {"query":"{a}"}"#, 0, "allowed by rule api"),
+        (r#"POST https://graph.example.com/graphql --data {"query":"mutation{a}"}"#, 1, "mutation {a}"),
+        ("POST https://graph.example.com/graphql --data @policy.yaml", 1, "JSON is invalid"),
         ("GET https://api.example.com/ -H X-HTTP-Method:PUT", 1, "x-http-method"),
         ("GET wss://chat.example.com/", 0, "allowed by rule api"),
         ("WEBSOCKET_TEXT wss://chat.example.com/ --data a", 1, "read-only"),
