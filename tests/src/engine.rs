@@ -164,8 +164,7 @@ impl Engine {
             program.env("CONTAINERS_CONF", format!("{config}/containers.conf"));
             program.env("CONTAINERS_STORAGE_CONF", format!("{config}/storage.conf"));
         }
-        // conmon leaves a file named `oom` where it runs.
-        program.env("PATH", format!("{own}:{SEARCH}")).current_dir("/tmp");
+        program.env("PATH", format!("{own}:{SEARCH}"));
         program
     }
 

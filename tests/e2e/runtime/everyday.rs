@@ -140,8 +140,10 @@ fn memory_cpu_and_pids_limits_hold_or_are_refused_as_under_runc() {
     let script = "cd /sys/fs/cgroup; cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us pids/pids.max memory.max cpu.max pids.max \
                   2>/dev/null; exec python3 -c 'b\"x\" * (1 << 27)'";
     for engine in Engine::ALL {
-        let [runc, boxed] =
-            [Runtime::Runc, (&test_box).into()].map(|runtime| engine.run(runtime, &flags, &["sh", "-c", script]));
+        let [runc, boxed] = [Runtime::Runc, (&test_box).into()].map(|runtime| {
+            // conmon leaves a file named `oom` where it runs.
+            engine.stock_image().command(runtime, &flags, &["sh", "-c", script]).current_dir("/tmp").run()
+        });
         assert_eq!((runc.code == 0, &runc.stdout), (boxed.code == 0, &boxed.stdout), "{runc}\n{boxed}");
         // A cgroup v2 lab usually has no controllers.
         if !is_cgroup_v2() {
