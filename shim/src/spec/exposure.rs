@@ -113,7 +113,9 @@ fn reach(host: &Mounts, source: &Path, writable: bool, keeps_inner: bool, fix: &
     let inner = || host.beneath(source).map(|mount| (mount, keeps_inner && mount.is_writable));
     let own = host.holder_of(source).filter(|_| is_directory).map(|mount| (mount, writable));
     // The root of the host has all of these beneath it, and is better refused for the secrets that it holds.
-    for (mount, writable) in own.into_iter().chain(inner().filter(|_| source.parent().is_some())) {
+    // Rootless Podman binds /sys read-only, and Landlock grants no write beneath such a mount.
+    let within = inner().filter(|_| source.parent().is_some()).map(|(mount, own)| (mount, own && writable));
+    for (mount, writable) in own.into_iter().chain(within) {
         let harm = match &mount.kind[..] {
             b"proc" => "would show the workload the host's processes",
             b"cgroup" | b"cgroup2" if writable => "would let the workload change the host's cgroups",

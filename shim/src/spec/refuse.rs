@@ -97,7 +97,9 @@ pub fn refuse_kernel_settings(spec: &Spec) -> Result<()> {
     let is_open = |mount: &Mount| {
         let is_kernels = matches!(mount.typ().as_deref(), Some("sysfs" | "cgroup" | "cgroup2"))
             || host_source(mount).is_some_and(|source| source.starts_with("/sys"));
-        is_kernels && is_writable(mount)
+        // The cgroups beneath these stay writable even under `ro`, and root may write everywhere.
+        let holds_cgroups = host_source(mount).is_some_and(|source| Path::new("/sys/fs/cgroup").starts_with(source));
+        is_kernels && is_writable(mount) || holds_cgroups
     };
     ensure!(
         is_guarded && !spec.mounts().iter().flatten().any(is_open),

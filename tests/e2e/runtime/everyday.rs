@@ -11,7 +11,11 @@ fn stdin_stdout_and_exit_codes() {
     as_under_runc(|engine, runtime| {
         let script = ["sh", "-c", "cat /dev/stdin >/dev/stdout; echo problem >/dev/stderr; yes | head -1; exit 42"];
         let output = engine.stock_image().command(runtime, &["-i"], &script).run_with_stdin("text\n");
-        assert_eq!((output.code, &*output.stdout, &*output.stderr), (42, "text\ny\n", "problem\n"), "{output}");
+        assert_eq!(
+            (output.code, &*output.stdout, &*super::stderr_of(&output)),
+            (42, "text\ny\n", "problem\n"),
+            "{output}"
+        );
     });
 }
 

@@ -95,7 +95,7 @@ fn an_unwritable_directory_or_an_unreachable_command_gets_a_line_that_names_the_
     let (test_box, folder) = (api_box(), host_folder(0));
     for engine in Engine::ALL {
         let output = engine.run(&test_box, &["-v", &format!("{folder}:/work"), "-w", "/work"], &["true"]);
-        assert!(output.code == 0 && output.stderr.lines().count() == 1, "{output}");
+        assert!(output.code == 0 && super::stderr_of(&output).lines().count() == 1, "{output}");
         assert!(output.stderr.contains("cannot write /work: chown it to 1000"), "{output}");
         let tool = ["-v", "/usr/bin/true:/root/bin/tool:ro", "-e", "PATH=/root/bin:/usr/bin"];
         for name in ["tool", "/root/bin/tool"] {

@@ -117,3 +117,8 @@ fn cgroups_named(id: &str) -> Vec<String> {
     walk(Path::new("/sys/fs/cgroup"), id, &mut found);
     found
 }
+
+/// stderr without Podman's own warning that a cgroup v2 lab has no controllers.
+fn stderr_of(output: &Output) -> String {
+    output.stderr.split_inclusive('\n').filter(|line| !line.contains("Failed to add conmon to cgroupfs")).collect()
+}

@@ -176,6 +176,7 @@ fn root_with_the_kernels_settings_writable() {
     for (engine, option) in [(Engine::Docker28, "systempaths=unconfined"), (Engine::Podman, "unmask=ALL")] {
         engine.run(&test_box, &["--security-opt", option], &["true"]).fails_with("root could change the host's kernel");
         engine.run(&api_box(), &["--security-opt", option], &["true"]).ok();
+        engine.run(&test_box, &["-v", "/sys:/host:ro"], &["true"]).fails_with("root could change the host's kernel");
     }
 }
 
