@@ -7,6 +7,9 @@ SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/v
 
 .PHONY: build test test-vm unit e2e lint demo bench install deb tarball test-packages
 .NOTPARALLEL:
+# libbpf is built by a make of its own, which would obey these and install itself elsewhere.
+MAKEOVERRIDES :=
+unexport DESTDIR PREFIX
 
 build:
 	tests/setup.sh build
