@@ -35,6 +35,7 @@ pub mod warnings;
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
+pub use box_config::{Position, fill_in};
 pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};

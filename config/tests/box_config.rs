@@ -12,7 +12,7 @@ fn a_full_file_loads_however_it_was_saved() {
     assert_eq!(config.agent_env["EDITOR"], "vi");
     let (forge, model) = (&config.credentials["forge"], &config.credentials["model"]);
     assert_eq!(forge.secret, SecretSource::Stored("forge".into()));
-    assert_eq!([&forge.env, &forge.prefix, &forge.header], ["FORGE_TOKEN", "fg_", "authorization"]);
+    assert_eq!([forge.env.as_ref().unwrap(), &forge.prefix, &forge.header], ["FORGE_TOKEN", "fg_", "authorization"]);
     assert_eq!(model.secret, SecretSource::File("/etc/keys/model".into()));
     assert_eq!([&model.prefix, &model.header], ["", "x-api-key"]);
     assert_eq!(config.ingress.ports, [3000]);
@@ -51,7 +51,7 @@ fn faults_are_placed_and_explained() {
         ("fg_", "Bearer ", (8, 10), "such as `ghp_`"),
         ("X-Api-Key", "Host", (14, 10), "cannot carry"),
         ("X-Api-Key", "X Key", (14, 10), "header's name"),
-        ("[\"header\"]", "[\"query\"]", (15, 14), "`query` is not supported"),
+        ("[\"header\"]", "[\"body\"]", (15, 14), "`body` is unknown"),
         ("[\"model.example.com\"]", "[]", (16, 16), "is empty"),
         ("model.example.com", "*.example.com", (16, 17), "without wildcards"),
         ("model.example.com", "https://a.test", (16, 17), "without a scheme"),

@@ -1,12 +1,14 @@
 //! Swaps placeholders for secrets.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
+use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use config::{Credential, Host, Target};
+use config::{Credential, Host, Position, Target};
 use http::header::{Entry, HeaderMap, HeaderName, HeaderValue};
 use wire::Secret;
 use zeroize::Zeroizing;
@@ -15,12 +17,12 @@ type Wiped = Zeroizing<Vec<u8>>;
 
 pub struct Credentials(Vec<Loaded>);
 
-struct Loaded {
-    name: String,
-    binding: Credential,
+pub struct Loaded {
+    pub name: String,
+    pub binding: Credential,
     header: HeaderName,
-    placeholder: String,
-    secret: Secret,
+    pub placeholder: String,
+    secret: RefCell<Rc<Secret>>,
 }
 
 /// A request as it will be forwarded.
@@ -43,13 +45,26 @@ impl Credentials {
             let placeholder = placeholders.get(&name).filter(|text| !text.is_empty());
             let placeholder = placeholder.ok_or_else(|| fault("has no placeholder"))?.clone();
             let secret = secrets.remove(&name).ok_or_else(|| fault("has no secret"))?;
-            if secret.expose().iter().any(u8::is_ascii_control) {
-                return Err(fault("has a line break or control character in its secret, which no header can carry"));
-            }
+            let secret = checked(&name, &binding, secret)?.into();
             let header = binding.header.parse().map_err(|_| fault("names an invalid header"))?;
             Ok(Loaded { name, binding, header, placeholder, secret })
         };
         bindings.into_iter().map(load).collect::<io::Result<_>>().map(Self)
+    }
+
+    /// Gives a credential a new value, under the same placeholder.
+    pub fn rotate(&self, name: &str, secret: Secret) -> io::Result<()> {
+        let credential = self.0.iter().find(|credential| credential.name == name);
+        let credential = credential.ok_or_else(|| io::Error::other(format!("there is no credential {name}")))?;
+        credential.secret.replace(checked(name, &credential.binding, secret)?);
+        Ok(())
+    }
+
+    /// Those that this request may carry.
+    pub fn bound(&self, request: &Outgoing) -> impl Iterator<Item = &Loaded> {
+        // A server answers TRACE with the request's own headers.
+        let is_safe = request.is_tls && !request.method.eq_ignore_ascii_case("TRACE");
+        self.0.iter().filter(move |it| is_safe && it.binding.binds(request.host, request.port, request.target))
     }
 
     /// Whether the path decides if a request to this server may carry a secret.
@@ -59,17 +74,25 @@ impl Credentials {
 
     /// Puts in the secrets that this request may carry and asks for. Returns their names, joined by commas.
     pub fn inject(&self, request: &Outgoing, headers: &mut HeaderMap) -> Option<Cow<'_, str>> {
-        // A server answers TRACE with the request's own headers.
-        if !request.is_tls || request.method.eq_ignore_ascii_case("TRACE") {
-            return None;
-        }
-        let bound = |credential: &&Loaded| credential.binding.binds(request.host, request.port, request.target);
-        let used = self.0.iter().filter(bound).filter(|credential| credential.swap_in(headers));
+        let used = self.bound(request).filter(|it| it.binding.positions.contains(&Position::Header) && it.swap_in(headers));
         used.map(|credential| Cow::from(&credential.name)).reduce(|names, name| names + "," + name)
     }
 }
 
+fn checked(name: &str, binding: &Credential, secret: Secret) -> io::Result<Rc<Secret>> {
+    if !binding.positions.is_empty() && secret.expose().iter().any(u8::is_ascii_control) {
+        let fault = "has a line break or control character in its secret, which no header can carry";
+        return Err(io::Error::other(format!("credential {name} {fault}")));
+    }
+    Ok(secret.into())
+}
+
 impl Loaded {
+    /// The value in force.
+    pub fn secret(&self) -> Rc<Secret> {
+        self.secret.borrow().clone()
+    }
+
     fn swap_in(&self, headers: &mut HeaderMap) -> bool {
         let Ok(Entry::Occupied(mut values)) = headers.try_entry(&self.header) else { return false };
         let mut is_used = false;
@@ -86,7 +109,8 @@ impl Loaded {
 
     /// The placeholder must be the whole of the value, of what follows a scheme, or of a user or password in Basic.
     fn swapped(&self, value: &[u8]) -> Option<Wiped> {
-        let (placeholder, secret) = (self.placeholder.as_bytes(), self.secret.expose());
+        let secret = self.secret();
+        let (placeholder, secret) = (self.placeholder.as_bytes(), secret.expose());
         let start = value.iter().position(|byte| *byte == b' ').unwrap_or(0);
         let token = value[start..].trim_ascii_start();
         let scheme = &value[..value.len() - token.len()];

@@ -130,6 +130,7 @@ async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
             received = socket.async_io(Interest::READABLE, || keeper.try_receive()) => {
                 match received.map_err(lost_keeper)?.0 {
                     FromKeeper::Reload { policy, note } => supervisor.install(Some(policy), note.as_deref())?,
+                    FromKeeper::Credential { name, value } => supervisor.credentials.rotate(&name, value)?,
                     FromKeeper::Declined(reason) => supervisor.decline(&reason),
                     _ => return Err(out_of_turn()),
                 }

@@ -4,6 +4,7 @@ mod agents;
 mod authoring;
 mod clients;
 mod containerd;
+mod credentials;
 mod demo;
 mod hosts;
 mod install;

@@ -71,7 +71,7 @@ pub struct PolicySource {
 /// From the keeper to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromKeeper {
-    /// The value of `[credentials.NAME]`. Each arrives once before `Begin`.
+    /// The value of `[credentials.NAME]`. Each arrives before `Begin`, and again when it changes.
     Credential {
         name: String,
         #[serde(with = "crate::secret")]

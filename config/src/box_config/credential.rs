@@ -6,13 +6,11 @@ use http::HeaderName;
 use toml::Spanned;
 
 use super::{
-    Destination, is_absolute,
+    Destination, file_path, is_absolute, placeholder,
     schema::{self, Source, Text},
     variable,
 };
 use crate::{Error, Host, SecretName, Target, text::clip};
-
-const MAX_PREFIX_BYTES: usize = 64;
 
 /// Headers that frame or route a request, or that end at the next hop.
 const RESERVED_HEADERS: [&str; 13] = [
@@ -37,13 +35,32 @@ pub struct Credential {
     /// Where the keeper finds the secret.
     pub secret: SecretSource,
     /// The variable in which the workload finds the placeholder.
-    pub env: String,
-    /// What the placeholder starts with; may be empty.
+    pub env: Option<String>,
+    /// The file in which the workload finds the placeholder, as a path of `[agent.files]` is written.
+    pub file: Option<String>,
+    /// What the placeholder starts with, which gives it its shape; may be empty.
     pub prefix: String,
     /// The only header in which the placeholder is swapped, in lower case.
     pub header: String,
+    /// Where in a request the placeholder is swapped.
+    pub positions: Vec<Position>,
     /// Never empty.
     pub destinations: Vec<Destination>,
+}
+
+/// A part of a request that can carry a credential.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// The credential's own header.
+    Header,
+    /// The value of a parameter in the query.
+    Query,
+    /// Anywhere in the path.
+    Path,
+    /// The value of a field in a URL-encoded form.
+    Form,
+    /// A text message of a WebSocket.
+    WebSocket,
 }
 
 /// Where a secret is kept.
@@ -67,14 +84,13 @@ impl Credential {
     }
 
     pub(super) fn compile(source: Source, raw: &schema::Credential) -> Result<Self, Error> {
-        if let Some(positions) = &raw.positions {
-            check_positions(source, positions)?;
-        }
         let destinations = destinations(source, &raw.destinations)?;
         Ok(Self {
             secret: secret(source, &raw.secret)?,
-            env: variable(source, &raw.env)?,
-            prefix: raw.prefix.as_ref().map_or(Ok(String::new()), |text| prefix(source, text))?,
+            env: raw.env.as_ref().map(|text| variable(source, text)).transpose()?,
+            file: raw.file.as_ref().map(|text| file_path(source, text)).transpose()?,
+            prefix: placeholder::prefix(source, raw)?,
+            positions: raw.positions.as_ref().map_or(Ok(vec![Position::Header]), |list| positions(source, list))?,
             header: raw.header.as_ref().map_or(Ok("authorization".into()), |text| header(source, text))?,
             destinations,
         })
@@ -104,15 +120,6 @@ pub(super) fn secret(source: Source, text: &Text) -> Result<SecretSource, Error>
     }
 }
 
-fn prefix(source: Source, text: &Text) -> Result<String, Error> {
-    let prefix = text.get_ref();
-    if prefix.len() > MAX_PREFIX_BYTES || !prefix.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.~".contains(&b)) {
-        let fix = format!("use up to {MAX_PREFIX_BYTES} letters, digits, `-`, `_`, `.` and `~`");
-        return Err(source.error(text, format!("`prefix` is how the key itself starts, such as `ghp_`; {fix}")));
-    }
-    Ok(prefix.clone())
-}
-
 fn header(source: Source, text: &Text) -> Result<String, Error> {
     let fault = match text.get_ref().parse::<HeaderName>() {
         Ok(name) if RESERVED_HEADERS.contains(&name.as_str()) => format!("`{name}` cannot carry a credential"),
@@ -122,18 +129,18 @@ fn header(source: Source, text: &Text) -> Result<String, Error> {
     Err(source.error(text, format!("{fault}; name one such as `Authorization` or `X-Api-Key`")))
 }
 
-fn check_positions(source: Source, positions: &Spanned<Vec<Text>>) -> Result<(), Error> {
-    const FIX: &str = "write `positions = [\"header\"]`, or remove the key";
-    if positions.get_ref().is_empty() {
-        return Err(source.error(positions, format!("`positions` is empty; {FIX}")));
+fn positions(source: Source, list: &Spanned<Vec<Text>>) -> Result<Vec<Position>, Error> {
+    const FIX: &str = "use one of `header`, `query`, `path`, `form`, `websocket`";
+    if list.get_ref().is_empty() {
+        return Err(source.error(list, format!("`positions` is empty; {FIX}")));
     }
-    for position in positions.get_ref() {
-        let fault = match position.get_ref().as_str() {
-            "header" => continue,
-            "query" | "path" | "form" | "websocket" => "is not supported by this version of agent-box",
-            _ => "is unknown",
-        };
-        return Err(source.error(position, format!("the position `{}` {fault}; {FIX}", clip(position.get_ref()))));
-    }
-    Ok(())
+    let position = |text: &Text| match text.get_ref().as_str() {
+        "header" => Ok(Position::Header),
+        "query" => Ok(Position::Query),
+        "path" => Ok(Position::Path),
+        "form" => Ok(Position::Form),
+        "websocket" => Ok(Position::WebSocket),
+        other => Err(source.error(text, format!("the position `{}` is unknown; {FIX}", clip(other)))),
+    };
+    list.get_ref().iter().map(position).collect()
 }

@@ -2,6 +2,7 @@
 
 mod credential;
 mod destination;
+mod placeholder;
 mod schema;
 mod upstream;
 
@@ -11,6 +12,7 @@ use toml::Spanned;
 
 pub use credential::{Credential, SecretSource};
 pub use destination::Destination;
+pub use {credential::Position, placeholder::fill_in};
 pub use upstream::{ClientCertificate, Proxy, Upstream};
 
 use crate::{Error, Grant, Host, host::parse_port, name, text, text::clip};
@@ -21,7 +23,7 @@ use schema::{Source, Text};
 pub struct BoxConfig {
     /// `[agent.env]`: variables for the workload.
     pub agent_env: BTreeMap<String, String>,
-    /// `[agent.files]`: the text of read-only files, by their absolute path in the container.
+    /// `[agent.files]`: the text of read-only files, by their path in the container, which starts with `/` or `~/`.
     pub agent_files: BTreeMap<String, String>,
     /// `[credentials.NAME]`.
     pub credentials: BTreeMap<String, Credential>,
@@ -63,6 +65,9 @@ impl BoxConfig {
             leaves_git_open: file.git.protect == Some(false),
             ..Self::default()
         };
+        for text in file.agent.env.values().chain(file.agent.files.values()) {
+            placeholder::check_mentions(source, text, |name| file.credentials.contains_key(name))?;
+        }
         for (name, value) in file.agent.env {
             let name = variable(source, &name)?;
             if value.get_ref().contains('\0') {
@@ -77,12 +82,15 @@ impl BoxConfig {
         for (name, raw) in &file.credentials {
             name::check("credential", name.get_ref()).map_err(|why| source.error(name, why))?;
             let credential = Credential::compile(source, raw)?;
-            let env = &credential.env;
-            if config.agent_env.contains_key(env) {
-                return Err(source.error(&raw.env, format!("`{env}` is also set in [agent.env]; remove it there")));
-            }
-            if let Some(other) = owners.insert(env.clone(), name.get_ref()) {
-                return Err(source.error(&raw.env, format!("credential `{other}` also uses `{env}`; rename one `env`")));
+            let uses = [(&raw.env, &config.agent_env, "env"), (&raw.file, &config.agent_files, "files")];
+            for (text, table, key) in uses.into_iter().filter_map(|(text, table, key)| Some((text.as_ref()?, table, key))) {
+                let used = text.get_ref();
+                if table.contains_key(used) {
+                    return Err(source.error(text, format!("`{used}` is also set in [agent.{key}]; remove it there")));
+                }
+                if let Some(other) = owners.insert(used, name.get_ref()) {
+                    return Err(source.error(text, format!("credential `{other}` also uses `{used}`; rename one")));
+                }
             }
             config.credentials.insert(name.get_ref().clone(), credential);
         }
@@ -129,9 +137,9 @@ fn variable(source: Source, text: &Text) -> Result<String, Error> {
 
 fn file_path(source: Source, text: &Text) -> Result<String, Error> {
     let path = text.get_ref();
-    if !is_absolute(path) || path.split('/').skip(1).any(|part| matches!(part, "" | "." | "..")) {
+    if !is_absolute(path.strip_prefix('~').unwrap_or(path)) || path.split('/').skip(1).any(|part| matches!(part, "" | "." | "..")) {
         return Err(
-            source.error(text, format!("`{}` is not a file's path; write it from `/`, without `..`", clip(path)))
+            source.error(text, format!("`{}` is not a file's path; write it from `/` or `~/`, without `..`", clip(path)))
         );
     }
     Ok(path.clone())

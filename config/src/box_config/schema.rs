@@ -34,8 +34,11 @@ pub struct Agent {
 #[serde(deny_unknown_fields, expecting = "a table such as [credentials.github]")]
 pub struct Credential {
     pub secret: Text,
-    pub env: Text,
+    pub env: Option<Text>,
+    pub file: Option<Text>,
     pub prefix: Option<Text>,
+    pub shape: Option<Text>,
+    pub claims: Option<Spanned<serde_json::Map<String, serde_json::Value>>>,
     pub header: Option<Text>,
     pub destinations: Spanned<Vec<Text>>,
     pub positions: Option<Spanned<Vec<Text>>>,

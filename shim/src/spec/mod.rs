@@ -1,6 +1,7 @@
 //! Turns the engine's spec into a boxed one, or refuses it.
 
 mod choose;
+mod deliver;
 mod exposure;
 mod home;
 mod mounts;
@@ -101,18 +102,13 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let shared = view.shared_directories(&cwd);
 
     let mut generated = Generated::new(folder);
-    for (path, text) in &definition.config.agent_files {
-        generated.add(&[path], text.as_bytes())?;
-    }
     let network = Network::take(spec, &mut generated)?;
     let mut env = BTreeMap::new();
     account.provide(spec, &view, &mut generated, &mut env)?;
+    deliver::files(&definition.config, placeholders, spec, &account, &mut generated)?;
     let keeps_root = definition.policy.run_as_user() == Some(RunAs::Root);
     let bundles = Bundles::provide(spec, &view, &account, keeps_root, extra_roots, &mut generated, &mut env)?;
-    env.extend(definition.config.agent_env.clone());
-    for (name, credential) in &definition.config.credentials {
-        env.extend(placeholders.get(name).map(|placeholder| (credential.env.clone(), placeholder.clone())));
-    }
+    deliver::variables(&definition.config, placeholders, &mut env);
     files.readable.extend(generated.mounts.iter().map(|mount| mount.destination().clone()));
     for destination in generated.mounts.iter().map(Mount::destination) {
         if let Some(holder) =

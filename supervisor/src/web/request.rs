@@ -97,6 +97,7 @@ pub async fn forward(
         let (host, port) = (&connection.host, connection.port);
         let outgoing = Outgoing { is_tls: route.is_tls, method: record.method, host, port, target };
         let credential = connection.supervisor.credentials.inject(&outgoing, &mut head.headers);
+        // Whatever signs the request comes here.
         // Parameters are left out like the query, as their values may be secret.
         let path = Some(underway.uri.path()).filter(|path| is_verbatim && !path.contains(';')).unwrap_or(record.path);
         let record = records::Request { operation: operation.as_deref(), path, ..record };

@@ -1,0 +1,1 @@
+//! Credentials: where they go, what comes back, and where they come from.
