@@ -74,7 +74,8 @@ impl Credentials {
 
     /// Puts in the secrets that this request may carry and asks for. Returns their names, joined by commas.
     pub fn inject(&self, request: &Outgoing, headers: &mut HeaderMap) -> Option<Cow<'_, str>> {
-        let used = self.bound(request).filter(|it| it.binding.positions.contains(&Position::Header) && it.swap_in(headers));
+        let used =
+            self.bound(request).filter(|it| it.binding.positions.contains(&Position::Header) && it.swap_in(headers));
         used.map(|credential| Cow::from(&credential.name)).reduce(|names, name| names + "," + name)
     }
 }

@@ -130,7 +130,7 @@ fn header(source: Source, text: &Text) -> Result<String, Error> {
 }
 
 fn positions(source: Source, list: &Spanned<Vec<Text>>) -> Result<Vec<Position>, Error> {
-    const FIX: &str = "use one of `header`, `query`, `path`, `form`, `websocket`";
+    const FIX: &str = "write `header`, `query`, `path`, `form` or `websocket`";
     if list.get_ref().is_empty() {
         return Err(source.error(list, format!("`positions` is empty; {FIX}")));
     }

@@ -12,8 +12,8 @@ use toml::Spanned;
 
 pub use credential::{Credential, SecretSource};
 pub use destination::Destination;
-pub use {credential::Position, placeholder::fill_in};
 pub use upstream::{ClientCertificate, Proxy, Upstream};
+pub use {credential::Position, placeholder::fill_in};
 
 use crate::{Error, Grant, Host, host::parse_port, name, text, text::clip};
 use schema::{Source, Text};
@@ -83,7 +83,9 @@ impl BoxConfig {
             name::check("credential", name.get_ref()).map_err(|why| source.error(name, why))?;
             let credential = Credential::compile(source, raw)?;
             let uses = [(&raw.env, &config.agent_env, "env"), (&raw.file, &config.agent_files, "files")];
-            for (text, table, key) in uses.into_iter().filter_map(|(text, table, key)| Some((text.as_ref()?, table, key))) {
+            for (text, table, key) in
+                uses.into_iter().filter_map(|(text, table, key)| Some((text.as_ref()?, table, key)))
+            {
                 let used = text.get_ref();
                 if table.contains_key(used) {
                     return Err(source.error(text, format!("`{used}` is also set in [agent.{key}]; remove it there")));
@@ -137,10 +139,11 @@ fn variable(source: Source, text: &Text) -> Result<String, Error> {
 
 fn file_path(source: Source, text: &Text) -> Result<String, Error> {
     let path = text.get_ref();
-    if !is_absolute(path.strip_prefix('~').unwrap_or(path)) || path.split('/').skip(1).any(|part| matches!(part, "" | "." | "..")) {
-        return Err(
-            source.error(text, format!("`{}` is not a file's path; write it from `/` or `~/`, without `..`", clip(path)))
-        );
+    if !is_absolute(path.strip_prefix('~').unwrap_or(path))
+        || path.split('/').skip(1).any(|part| matches!(part, "" | "." | ".."))
+    {
+        return Err(source
+            .error(text, format!("`{}` is not a file's path; write it from `/` or `~/`, without `..`", clip(path))));
     }
     Ok(path.clone())
 }

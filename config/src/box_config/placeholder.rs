@@ -19,7 +19,7 @@ const MENTION: [&str; 2] = ["{{credentials.", "}}"];
 pub(super) fn prefix(source: Source, raw: &schema::Credential) -> Result<String, Error> {
     let is_jwt = match &raw.shape {
         Some(shape) if !["token", "jwt"].contains(&shape.get_ref().as_str()) => {
-            return Err(source.error(shape, "this is not a shape; use one of `token`, `jwt`"));
+            return Err(source.error(shape, "this is not a shape; write `token` or `jwt`"));
         }
         shape => shape.as_ref().is_some_and(|shape| shape.get_ref() == "jwt"),
     };
@@ -29,7 +29,8 @@ pub(super) fn prefix(source: Source, raw: &schema::Credential) -> Result<String,
         if !is_jwt {
             return Err(source.error(given, "only a JWT has `claims`; add `shape = \"jwt\"`"));
         }
-        claims.extend(given.get_ref().clone());
+        let fault = |_| source.error(given, r#"`claims` is a JSON object in a string, such as '{"sub": "me"}'"#);
+        claims.extend(serde_json::from_str::<Map<_, _>>(given.get_ref()).map_err(fault)?);
     }
     let claims = Value::from(claims).to_string();
     if let Some(given) = raw.claims.as_ref().filter(|_| claims.len() > MAX_CLAIMS_BYTES) {
@@ -59,5 +60,7 @@ pub(super) fn check_mentions(source: Source, text: &Text, is_known: impl Fn(&str
 
 /// Replaces each `{{credentials.NAME}}` in a text of `[agent.env]` or `[agent.files]`. `placeholders` are by name.
 pub fn fill_in(text: &str, placeholders: &BTreeMap<String, String>) -> String {
-    placeholders.iter().fold(text.to_owned(), |text, (name, placeholder)| text.replace(&MENTION.join(name), placeholder))
+    placeholders
+        .iter()
+        .fold(text.to_owned(), |text, (name, placeholder)| text.replace(&MENTION.join(name), placeholder))
 }

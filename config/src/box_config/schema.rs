@@ -38,7 +38,7 @@ pub struct Credential {
     pub file: Option<Text>,
     pub prefix: Option<Text>,
     pub shape: Option<Text>,
-    pub claims: Option<Spanned<serde_json::Map<String, serde_json::Value>>>,
+    pub claims: Option<Text>,
     pub header: Option<Text>,
     pub destinations: Spanned<Vec<Text>>,
     pub positions: Option<Spanned<Vec<Text>>>,

@@ -27,7 +27,8 @@ pub fn files(
     generated: &mut Generated,
 ) -> Result<()> {
     let written = config.agent_files.iter().map(|(path, text)| (path, fill_in(text, placeholders)));
-    let bare = config.credentials.iter().filter_map(|(name, own)| own.file.as_ref().zip(placeholders.get(name).cloned()));
+    let bare =
+        config.credentials.iter().filter_map(|(name, own)| own.file.as_ref().zip(placeholders.get(name).cloned()));
     for (path, text) in written.chain(bare) {
         let path = match path.strip_prefix("~/") {
             Some(below) => {
