@@ -36,6 +36,7 @@ pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
 pub use box_config::{Position, fill_in};
+pub use box_config::{Commands, SecretCommand};
 pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};

@@ -42,8 +42,8 @@ fn a_credential_binds_only_its_hosts_ports_and_paths() {
 fn faults_are_placed_and_explained() {
     for (from, to, position, words) in [
         ("secret://forge", "secret://../x", (6, 10), "not a secret name"),
-        ("secret://forge", "env://X", (6, 10), "`env://` is not supported"),
-        ("secret://forge", "cmd://x", (6, 10), "`cmd://` is not supported"),
+        ("secret://forge", "env://A=b", (6, 10), "a variable's name"),
+        ("secret://forge", "cmd://", (6, 10), "names no program"),
         ("file:///etc", "file://etc", (12, 10), "file:///absolute/path"),
         ("FORGE_TOKEN", "EDITOR", (7, 7), "[agent.env]"),
         ("FORGE_TOKEN", "A=B", (7, 7), "variable's name"),

@@ -1,45 +1,30 @@
 //! A box as its operator wrote it.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use config::{BoxConfig, BoxName, DENY_ALL, Policy, SecretSource};
+use config::{BoxConfig, BoxName, DENY_ALL, Policy};
 
 use crate::files::is_being_written;
 use crate::reload::Polled;
-use crate::{Paths, load};
+use crate::{Paths, Secrets, load};
 
 pub struct Definition {
     pub name: BoxName,
     pub config: BoxConfig,
     pub policy: Policy,
     pub policy_text: String,
-    /// Each secret's use, and the file that holds it.
-    pub secret_files: Vec<(Purpose, PathBuf)>,
+    pub secrets: Secrets,
+    /// The place in `box.toml` of each secret that a file holds, and that file.
+    pub secret_files: Vec<(String, PathBuf)>,
+    /// What decides which code the box's `cmd://` sources run.
+    pub code: Vec<PathBuf>,
     /// Every other file that the box depends on.
     pub files: Vec<PathBuf>,
     /// `policy.yaml` and `box.toml`, as they were before they were read.
     pub(crate) polled: [Polled; 2],
-}
-
-/// What a secret is for. It displays as its place in `box.toml`.
-pub enum Purpose {
-    Credential(String),
-    Proxy,
-    ClientKey { name: String, certificate: PathBuf },
-}
-
-impl fmt::Display for Purpose {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Credential(name) => write!(f, "the secret of [credentials.{name}]"),
-            Self::Proxy => write!(f, "the proxy_secret of [upstream]"),
-            Self::ClientKey { name, .. } => write!(f, "the key of [upstream.client_certificates.{name}]"),
-        }
-    }
 }
 
 impl Definition {
@@ -63,29 +48,29 @@ impl Definition {
             bail!("there is no box named {name}: write {}, or choose another box", policy_file.display())
         };
         let config = if present(&config_file) { load(&config_file, BoxConfig::parse)?.1 } else { BoxConfig::default() };
-        let (secret_files, upstream) = (secret_files(&config, paths), &config.upstream);
+        let (secrets, upstream) = (Secrets::new(paths, &config), &config.upstream);
+        let (secret_files, code) = (secret_files(&config, &secrets), code(&config, &secrets));
         let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
         let files =
             [policy_file, config_file].into_iter().chain(upstream.ca_files.clone()).chain(certificates).collect();
-        let definition = Self { name, config, policy, policy_text, secret_files, files, polled };
+        let definition = Self { name, config, policy, policy_text, secrets, secret_files, code, files, polled };
         definition.check(&definition.policy)?;
         Ok(definition)
     }
 
-    /// The secrets of every box that are not in the store, each with its description. A box that does not load has none.
-    pub fn outside_secrets(paths: &Paths) -> Vec<(String, PathBuf)> {
-        let mut found = Vec::new();
+    /// The `secret_files` and the `code` of every box that has secrets outside the store. One that does not load has none.
+    pub fn outside_secrets(paths: &Paths) -> (Vec<(String, PathBuf)>, Vec<PathBuf>) {
+        let (mut files, mut programs) = (Vec::new(), Vec::new());
         for folder in std::fs::read_dir(paths.boxes()).into_iter().flatten().flatten() {
             let text = std::fs::read_to_string(folder.path().join("box.toml")).unwrap_or_default();
-            let Some(Ok(config)) = text.contains("file:").then(|| BoxConfig::parse(&text)) else { continue };
-            let name = folder.file_name();
-            found.extend(
-                secret_files(&config, paths)
-                    .into_iter()
-                    .map(|(purpose, path)| (format!("{purpose} in box {}", name.display()), path)),
-            );
+            let is_outside = text.contains("file:") || text.contains("cmd:");
+            let Some(Ok(config)) = is_outside.then(|| BoxConfig::parse(&text)) else { continue };
+            let (name, secrets) = (folder.file_name(), Secrets::new(paths, &config));
+            let in_box = |(place, path)| (format!("{place} in box {}", name.display()), path);
+            files.extend(secret_files(&config, &secrets).into_iter().map(in_box));
+            programs.extend(code(&config, &secrets));
         }
-        found
+        (files, programs)
     }
 
     /// Refuses a policy that does not go with the box's `box.toml`.
@@ -94,19 +79,12 @@ impl Definition {
     }
 }
 
-fn secret_files(config: &BoxConfig, paths: &Paths) -> Vec<(Purpose, PathBuf)> {
-    let locate = |source: &SecretSource| match source {
-        SecretSource::File(path) => path.clone(),
-        SecretSource::Stored(name) => paths.secrets().join(name),
-    };
-    let upstream = &config.upstream;
-    let credentials = config.credentials.iter().map(|(name, own)| (Purpose::Credential(name.clone()), &own.secret));
-    let proxy = upstream.proxy.iter().flat_map(|proxy| &proxy.secret).map(|secret| (Purpose::Proxy, secret));
-    let keys = upstream
-        .client_certificates
-        .iter()
-        .map(|(name, own)| (Purpose::ClientKey { name: name.clone(), certificate: own.certificate.clone() }, &own.key));
-    credentials.chain(proxy).chain(keys).map(|(what, source)| (what, locate(source))).collect()
+fn secret_files(config: &BoxConfig, secrets: &Secrets) -> Vec<(String, PathBuf)> {
+    config.secrets().into_iter().filter_map(|(place, source)| Some((place, secrets.file(source)?))).collect()
+}
+
+fn code(config: &BoxConfig, secrets: &Secrets) -> Vec<PathBuf> {
+    config.secrets().into_iter().flat_map(|(_, source)| secrets.code(source)).collect()
 }
 
 /// Gives a save that is under way a second to finish.

@@ -12,8 +12,8 @@ mod secrets;
 pub mod trust;
 mod versions;
 
-pub use definition::{Definition, Purpose};
+pub use definition::Definition;
 pub use files::{load, open_in_root};
 pub use paths::Paths;
 pub use run::{Keeper, MountWatch, Watched};
-pub use secrets::read as read_secret;
+pub use secrets::{Secrets, read as read_secret};

@@ -43,6 +43,14 @@ impl Paths {
         Self { config: home.join(".config/agent-box"), running: data.join("running"), data, rootless: true }
     }
 
+    /// Of the user whose boxes these are.
+    pub fn home(&self) -> Option<PathBuf> {
+        if self.rootless {
+            return self.config.ancestors().nth(2).map(Path::to_owned);
+        }
+        Some(User::from_uid(Uid::from_raw(0)).ok()??.dir)
+    }
+
     pub fn boxes(&self) -> PathBuf {
         self.config.join("boxes")
     }

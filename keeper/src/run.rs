@@ -14,8 +14,6 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use wire::{Channel, FromKeeper, PolicySource, ToKeeper};
 
-use crate::definition::Purpose;
-use crate::files::read_up_to;
 use crate::reload::needs_restart;
 use crate::{Definition, Paths, farewell, load, open_in_root, secrets, trust, versions};
 
@@ -58,23 +56,7 @@ impl<'a> Keeper<'a> {
         extra_roots: &[u8],
         mut supervisor: Channel<FromKeeper, ToKeeper>,
     ) -> Result<Self> {
-        for (purpose, file) in &definition.secret_files {
-            let context = || format!("cannot use {} as {purpose}", file.display());
-            let message = match purpose {
-                Purpose::Credential(name) => {
-                    FromKeeper::Credential { name: name.clone(), value: secrets::read(file).with_context(context)? }
-                }
-                Purpose::Proxy => FromKeeper::ProxySecret(secrets::read(file).with_context(context)?),
-                Purpose::ClientKey { name, certificate } => FromKeeper::ClientCertificate {
-                    name: name.clone(),
-                    chain: read_chain(certificate).with_context(|| {
-                        format!("cannot read {} of [upstream.client_certificates.{name}]", certificate.display())
-                    })?,
-                    key: secrets::read_lines(file).with_context(context)?,
-                },
-            };
-            supervisor.send(&message, vec![])?;
-        }
+        secrets::deliver(definition, &mut supervisor)?;
         let roots = [&trust::host_roots()?, extra_roots].concat();
         versions::keep(paths, &run.box_name, definition.policy.hash(), &definition.policy_text)?;
         Ok(Self { paths, definition, run, supervisor, roots, journal: None })
@@ -194,12 +176,6 @@ fn source(policy: &Policy, text: &str, root: &OwnedFd) -> PolicySource {
         (real != path).then_some((path, real))
     };
     PolicySource { text: text.to_owned(), links: policy.binary_paths().into_iter().filter_map(link).collect() }
-}
-
-fn read_chain(path: &Path) -> io::Result<Vec<u8>> {
-    let mut pem = zeroize::Zeroizing::new(Vec::new());
-    read_up_to(path, trust::MAX_BUNDLE_BYTES, &mut pem)?;
-    Ok(trust::certificates(&pem))
 }
 
 fn wait_for_any(processes: &[&impl AsFd], limit: Option<&Timespec>) -> io::Result<bool> {

@@ -1,16 +1,14 @@
 //! A secret, and where it may be sent.
 
-use std::path::PathBuf;
-
 use http::HeaderName;
 use toml::Spanned;
 
 use super::{
-    Destination, file_path, is_absolute, placeholder,
+    Destination, SecretSource, file_path, placeholder,
     schema::{self, Source, Text},
     variable,
 };
-use crate::{Error, Host, SecretName, Target, text::clip};
+use crate::{Error, Host, Target, text::clip};
 
 /// Headers that frame or route a request, or that end at the next hop.
 const RESERVED_HEADERS: [&str; 13] = [
@@ -63,15 +61,6 @@ pub enum Position {
     WebSocket,
 }
 
-/// Where a secret is kept.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SecretSource {
-    /// `file:///absolute/path`.
-    File(PathBuf),
-    /// `secret://NAME`, where the name is a valid [`SecretName`].
-    Stored(String),
-}
-
 impl Credential {
     /// Whether some request to this host and port may carry the secret.
     pub fn binds_host(&self, host: &Host, port: u16) -> bool {
@@ -104,20 +93,8 @@ pub(super) fn destinations(source: Source, list: &Spanned<Vec<Text>>) -> Result<
     list.get_ref().iter().map(|text| text.get_ref().parse().map_err(|why| source.error(text, why))).collect()
 }
 
-/// A value without a known scheme may be the secret itself, so no message repeats it.
 pub(super) fn secret(source: Source, text: &Text) -> Result<SecretSource, Error> {
-    const FIX: &str = "write `secret://NAME` or `file:///absolute/path`";
-    match text.get_ref().split_once("://") {
-        Some(("file", path)) if is_absolute(path) => Ok(SecretSource::File(path.into())),
-        Some(("secret", name)) => match name.parse::<SecretName>() {
-            Ok(_) => Ok(SecretSource::Stored(name.to_owned())),
-            Err(why) => Err(source.error(text, why)),
-        },
-        Some((scheme @ ("env" | "cmd"), _)) => {
-            Err(source.error(text, format!("`{scheme}://` is not supported by this version of agent-box; {FIX}")))
-        }
-        _ => Err(source.error(text, format!("this says where the secret is kept; {FIX}"))),
-    }
+    SecretSource::compile(source, text)
 }
 
 fn header(source: Source, text: &Text) -> Result<String, Error> {

@@ -1,17 +1,22 @@
 //! `box.toml`: the operator's wiring.
 
+mod command;
 mod credential;
 mod destination;
 mod placeholder;
 mod schema;
+mod secrets;
+mod source;
 mod upstream;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use toml::Spanned;
 
-pub use credential::{Credential, SecretSource};
+pub use command::{Commands, SecretCommand};
+pub use credential::Credential;
 pub use destination::Destination;
+pub use source::SecretSource;
 pub use upstream::{ClientCertificate, Proxy, Upstream};
 pub use {credential::Position, placeholder::fill_in};
 
@@ -27,6 +32,8 @@ pub struct BoxConfig {
     pub agent_files: BTreeMap<String, String>,
     /// `[credentials.NAME]`.
     pub credentials: BTreeMap<String, Credential>,
+    /// `[commands]`.
+    pub commands: Commands,
     /// `[upstream]`.
     pub upstream: Upstream,
     /// `[ingress]`.
@@ -57,6 +64,7 @@ impl BoxConfig {
         let source = Source(text::body(text)?);
         let file = source.read().map_err(|error| error.noting_paste(source.0))?;
         let mut config = Self {
+            commands: Commands::compile(source, &file.commands)?,
             upstream: Upstream::compile(source, &file.upstream)?,
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
             sockets: Sockets {

@@ -17,6 +17,7 @@ const UNSUPPORTED_KEYS: [&str; 1] = ["telemetry"];
 pub struct File {
     pub agent: Agent,
     pub credentials: BTreeMap<Text, Credential>,
+    pub commands: Commands,
     pub upstream: Upstream,
     pub ingress: Ingress,
     pub sockets: Sockets,
@@ -60,6 +61,13 @@ pub struct ClientCertificate {
     pub certificate: Text,
     pub key: Text,
     pub destinations: Spanned<Vec<Text>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [commands]")]
+pub struct Commands {
+    pub timeout: Option<Text>,
+    pub refresh: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

@@ -42,11 +42,13 @@ fn requests(text: &Text) -> Result<usize, Error> {
 }
 
 fn period(text: &Text) -> Result<Duration, Error> {
+    parse_period(&text.value).map_err(|why| text.error(why))
+}
+
+pub(crate) fn parse_period(text: &str) -> Result<Duration, String> {
     // In lower case, or `1M` would be a month.
-    let period = humantime::parse_duration(&text.value.to_ascii_lowercase()).ok().filter(|period| !period.is_zero());
-    period.ok_or_else(|| {
-        text.error(format!("`{}` is not a period; write one such as `30s`, `1m`, `2h` or `1d`", clip(&text.value)))
-    })
+    let period = humantime::parse_duration(&text.to_ascii_lowercase()).ok().filter(|period| !period.is_zero());
+    period.ok_or_else(|| format!("`{}` is not a period; write one such as `30s`, `1m`, `2h` or `1d`", clip(text)))
 }
 
 pub(super) fn size(text: &Text) -> Result<u64, Error> {

@@ -20,6 +20,7 @@ use sha2::{Digest as _, Sha256};
 
 pub use binary::Digest;
 pub use budget::Budget;
+pub(crate) use budget::parse_period;
 pub use sandbox::{Filesystem, RunAs};
 
 use crate::{Denial, Error, Grant, Host, decide, text};

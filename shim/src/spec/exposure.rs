@@ -1,5 +1,6 @@
 //! Refuses mounts that would show the workload what guards it, or let it change that.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -61,8 +62,8 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
         ("state", root),
     ];
     let folders = folders.map(|(what, path)| (format!("agent-box's {what}"), path.to_owned()));
-    let own = definition.secret_files.iter().map(|(purpose, path)| (purpose.to_string(), path.clone()));
-    let others = if has_users_mounts { Definition::outside_secrets(paths) } else { Vec::new() };
+    let own = definition.secret_files.iter().cloned();
+    let (others, code) = if has_users_mounts { Definition::outside_secrets(paths) } else { Default::default() };
     for (what, path) in folders.into_iter().chain(own).chain(others) {
         let inside: Vec<Place> =
             host.places(&path).into_iter().chain(host.beneath(&path).map(|inner| inner.place.clone())).collect();
@@ -79,6 +80,10 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
     }
     let writable = WritableMounts(shown.into_iter().filter(|shown| shown.writable).collect());
     trusted.iter().try_for_each(|path| writable.refuse_in(&host, path))?;
+    let code: BTreeSet<&PathBuf> = definition.code.iter().chain(&code).collect();
+    code.iter()
+        .try_for_each(|path| writable.refuse_in(&host, path))
+        .context("a cmd:// secret runs code on the host")?;
     Ok(writable)
 }
 

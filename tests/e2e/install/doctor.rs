@@ -50,7 +50,7 @@ fn each_fault_of_a_box_is_named_with_its_fix() {
         said 'is not a box name'
         said 'FIX   box policy: /etc/agent-box/boxes/policy/policy.yaml:6'
         said 'FIX   box wiring: /etc/agent-box/boxes/wiring/box.toml:3'
-        said 'secrets/absent, the secret of [credentials.api]: create it'
+        said 'secrets/absent: there is no such secret: run'
         said 'chmod 600 /tmp/key'
         said 'chmod o-w'
         said 'note  Docker Desktop: not supported'

@@ -146,7 +146,7 @@ fn a_missing_secret_by_name() {
     refused(
         &TestBox::new(POLICY).config(credential),
         &[],
-        "/etc/agent-box/secrets/absent as the secret of [credentials.absent]",
+        "the secret of [credentials.absent]: /etc/agent-box/secrets/absent: there is no such secret",
     );
 }
 

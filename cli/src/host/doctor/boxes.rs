@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use config::SecretSource;
 use keeper::Definition;
 
 use super::Report;
@@ -27,19 +28,22 @@ fn load(machine: &Machine, name: &str) -> Result<String> {
         let is_open = file.metadata().is_ok_and(|found| found.mode() & 0o002 != 0);
         ensure!(!is_open, "any user can rewrite {0}: run `chmod o-w {0}`", file.display());
     }
-    for (purpose, file) in &definition.secret_files {
-        secret(purpose, file).with_context(|| format!("{}, {purpose}", file.display()))?;
+    let secrets = definition.secrets.clone().attended();
+    for (place, source) in definition.config.secrets() {
+        // The value of env:// comes with a container.
+        if !matches!(source, SecretSource::Env(_)) {
+            secrets.check(&definition.config, source).with_context(|| format!("cannot get {place}"))?;
+        }
+    }
+    for (place, file) in &definition.secret_files {
+        refuse_public(file).with_context(|| format!("{}, {place}", file.display()))?;
     }
     Ok("it loads, and its secrets are present and private".into())
 }
 
-fn secret(purpose: &keeper::Purpose, file: &Path) -> Result<()> {
-    let real = fs::canonicalize(file).context("create it")?;
+fn refuse_public(file: &Path) -> Result<()> {
+    let real = fs::canonicalize(file)?;
     let found = real.metadata()?;
-    // A key has several lines.
-    if !matches!(purpose, keeper::Purpose::ClientKey { .. }) {
-        keeper::read_secret(&real)?;
-    }
     let is_shut = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
     ensure!(
         found.mode() & 0o077 == 0 || real.ancestors().skip(1).any(is_shut),

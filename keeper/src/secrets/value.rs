@@ -1,4 +1,4 @@
-//! Reads a secret from its file. No message repeats any of the file's content.
+//! What counts as a secret's value. No message repeats any of it.
 
 use std::path::Path;
 
@@ -10,7 +10,10 @@ use crate::files::read_up_to;
 
 /// A secret of one line.
 pub fn read(path: &Path) -> Result<Secret> {
-    let secret = read_lines(path)?;
+    one_line(read_lines(path)?)
+}
+
+pub fn one_line(secret: Secret) -> Result<Secret> {
     ensure!(
         !secret.expose().iter().any(u8::is_ascii_control),
         "it has several lines or a control character: keep only the secret in it"
@@ -22,9 +25,13 @@ pub fn read_lines(path: &Path) -> Result<Secret> {
     // Room for all of it at once, so that growing leaves no copy behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(2 * Secret::MAX_LEN));
     read_up_to(path, Secret::MAX_LEN + 1, &mut bytes)?;
+    trimmed(&bytes)
+}
+
+pub fn trimmed(bytes: &[u8]) -> Result<Secret> {
     ensure!(bytes.len() <= Secret::MAX_LEN, "it is longer than {} bytes", Secret::MAX_LEN);
     // What editors put around a line is not part of it.
-    let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+    let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     ensure!(!value.is_empty(), "it is empty");
     ensure!(!value.contains(&0), "it is not UTF-8 text: save it as UTF-8, not UTF-16");
     Ok(Secret::new(value.to_vec()))

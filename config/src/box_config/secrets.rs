@@ -1,0 +1,29 @@
+//! The one list of a box's secrets. What it names is kept from the workload, and must exist at the start.
+
+use super::{BoxConfig, SecretSource};
+
+impl BoxConfig {
+    /// Every source, with its place in `box.toml`.
+    pub fn secrets(&self) -> Vec<(String, &SecretSource)> {
+        let mut all = Vec::new();
+        for (name, credential) in &self.credentials {
+            all.push((format!("the secret of [credentials.{name}]"), &credential.secret));
+        }
+        for secret in self.upstream.proxy.iter().flat_map(|proxy| &proxy.secret) {
+            all.push(("the proxy_secret of [upstream]".into(), secret));
+        }
+        for (name, certificate) in &self.upstream.client_certificates {
+            all.push((format!("the key of [upstream.client_certificates.{name}]"), &certificate.key));
+        }
+        all
+    }
+
+    /// The names of `env://`, which no process of the container may have.
+    pub fn lifted_variables(&self) -> Vec<String> {
+        let name = |(_, source): (_, &SecretSource)| match source {
+            SecretSource::Env(name) => Some(name.clone()),
+            _ => None,
+        };
+        self.secrets().into_iter().filter_map(name).collect()
+    }
+}
