@@ -11,6 +11,7 @@ mod run;
 mod secrets;
 pub mod trust;
 mod versions;
+pub mod web;
 
 pub use definition::Definition;
 pub use files::{load, open_in_root};

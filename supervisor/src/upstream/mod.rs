@@ -10,7 +10,6 @@ mod resolver;
 mod route;
 mod tls;
 mod upload;
-mod verifier;
 mod version;
 
 pub use dial::{Dialled, Dialler};

@@ -6,19 +6,16 @@ use std::io;
 use std::sync::Arc;
 
 use config::Host;
-use rustls::ClientConfig;
-use rustls::crypto::CryptoProvider;
-use rustls::crypto::aws_lc_rs::{self, kx_group};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tls::{Verifier, provider};
 use tokio::io::BufReader;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use wire::Secret;
 
-use super::verifier::Verifier;
 use crate::{Stream, limits};
 
 /// Alone, rustls reads a socket 4 KiB at a time.
@@ -80,24 +77,14 @@ impl Tls {
         if let Some(connector) = cell.get() {
             return Ok(connector);
         }
-        let verifier = self.verifier.get_or_init(|| Verifier::new(&self.roots_pem, &provider()).into());
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(io::Error::other)?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier.clone());
+        let verifier = self.verifier.get_or_init(|| Verifier::new(&self.roots_pem).into());
+        let builder = tls::client(verifier.clone()).map_err(io::Error::other)?;
         let config = match identity {
             Some(own) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.certified.clone()))),
             None => builder.with_no_client_auth(),
         };
         Ok(cell.get_or_init(|| Arc::new(config).into()))
     }
-}
-
-/// Only the first group gets a key share. A post-quantum one splits the hello in two packets, which some gateways drop.
-fn provider() -> CryptoProvider {
-    let kx_groups = vec![kx_group::X25519, kx_group::X25519MLKEM768, kx_group::SECP256R1, kx_group::SECP384R1];
-    CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() }
 }
 
 #[cfg(test)]

@@ -1,13 +1,32 @@
-//! Trusts a server whose certificate is signed by a root, or is itself listed among them.
+//! TLS towards servers, the same for the supervisor and the keeper.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{WantsClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::aws_lc_rs::{self, kx_group};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
+/// A configuration that lacks only the client's own identity.
+pub fn client(verifier: Arc<Verifier>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions()?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(verifier))
+}
+
+/// Only the first group gets a key share. A post-quantum one splits the hello in two packets, which some gateways drop.
+pub fn provider() -> CryptoProvider {
+    let kx_groups = vec![kx_group::X25519, kx_group::X25519MLKEM768, kx_group::SECP256R1, kx_group::SECP384R1];
+    CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() }
+}
+
+/// Trusts a server whose certificate is signed by a root, or is itself listed among them.
 #[derive(Debug)]
 pub struct Verifier {
     listed: Vec<CertificateDer<'static>>,
@@ -16,11 +35,11 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(roots_pem: &[u8], provider: &CryptoProvider) -> Self {
+    pub fn new(roots_pem: &[u8]) -> Self {
         let listed: Vec<_> = CertificateDer::pem_slice_iter(roots_pem).flatten().collect();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(listed.iter().map(|der| der.as_ref().into()));
-        Self { listed, roots, algorithms: provider.signature_verification_algorithms }
+        Self { listed, roots, algorithms: provider().signature_verification_algorithms }
     }
 }
 
