@@ -18,7 +18,6 @@ use time::{Duration, OffsetDateTime};
 
 use crate::{HTTP1, HTTP2, limits};
 
-const AUTHORITY_LIFE: Duration = Duration::days(3650);
 /// Within the longest life that any browser accepts.
 const LEAF_LIFE: Duration = Duration::days(45);
 const LEAF_RENEWAL: Duration = Duration::days(15);
@@ -45,8 +44,9 @@ struct Leaves {
 impl Authority {
     pub fn generate(run_id: &str) -> io::Result<Self> {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
+        // Valid from 1975 to 4096, so that no correction of the clock outdates it. Its key ends with the run.
         let mut params = CertificateParams::default();
-        describe(&mut params, "agent-box authority", run_id, AUTHORITY_LIFE);
+        describe(&mut params, "agent-box authority", run_id);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let certificate_pem = params.self_signed(&key).map_err(io::Error::other)?.pem();
@@ -88,7 +88,9 @@ impl Authority {
 
     fn issue(&self, name: &str, key: &KeyPair) -> Result<rcgen::Certificate, rcgen::Error> {
         let mut params = CertificateParams::new([name.to_owned()])?;
-        describe(&mut params, "agent-box", name, LEAF_LIFE);
+        describe(&mut params, "agent-box", name);
+        let now = OffsetDateTime::now_utc();
+        (params.not_before, params.not_after) = (now - BACKDATING, now + LEAF_LIFE);
         // The default serial number derives from the key, which all leaves share.
         self.last_serial.update(|serial| serial + 1);
         params.serial_number = Some(self.last_serial.get().into());
@@ -120,13 +122,10 @@ impl Leaves {
     }
 }
 
-fn describe(params: &mut CertificateParams, organisation: &str, common_name: &str, life: Duration) {
+fn describe(params: &mut CertificateParams, organisation: &str, common_name: &str) {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, organisation);
     params
         .distinguished_name
         .push(DnType::CommonName, &common_name[..common_name.floor_char_boundary(MAX_COMMON_NAME)]);
-    let now = OffsetDateTime::now_utc();
-    params.not_before = now - BACKDATING;
-    params.not_after = now + life;
 }
