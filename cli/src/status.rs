@@ -40,10 +40,14 @@ pub fn run(args: &Args, paths: &Paths) -> Result<()> {
     }
     let short = |id: &str| id.chars().take(12).collect();
     let cells = |Row { container, policy, last_record, .. }: Row| {
-        let (status, run) = (container.status().to_string(), container.state.run);
+        let (status, run) = (status(&container), container.state.run);
         [run.box_name, run.run, short(&run.container), status, short(&policy), last_record.unwrap_or_default()]
     };
     Ok(table::print(["BOX", "RUN", "CONTAINER", "STATUS", "POLICY", "LAST RECORD"], rows.into_iter().map(cells))?)
+}
+
+fn status(container: &Container) -> String {
+    if container.is_frozen() { "frozen".into() } else { container.status().to_string() }
 }
 
 fn describe(Row { container, pids, policy, last_record }: &Row) -> serde_json::Value {
@@ -52,7 +56,7 @@ fn describe(Row { container, pids, policy, last_record }: &Row) -> serde_json::V
         "box": run.box_name,
         "run": run.run,
         "container": run.container,
-        "status": container.status(),
+        "status": status(container),
         "policy": policy,
         "last_record": last_record,
         "pids": {

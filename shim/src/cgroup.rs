@@ -3,6 +3,7 @@
 mod limits;
 
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
@@ -133,9 +134,7 @@ impl OomCounter {
         if is_unified() {
             return Ok(Self(own_folder(member)?.join("memory.events")));
         }
-        let cgroups = fs::read_to_string(format!("/proc/{member}/cgroup"))?;
-        let path = cgroups.lines().find_map(|line| line.split_once(":memory:/")).unwrap_or_default().1;
-        Ok(Self(Path::new(DEFAULT_CGROUP_ROOT).join("memory").join(path).join("memory.oom_control")))
+        Ok(Self(v1_folder(member, "memory")?.join("memory.oom_control")))
     }
 
     /// Zero without a memory controller, and once the cgroup is gone.
@@ -158,6 +157,13 @@ fn own_folder(pid: i32) -> Result<PathBuf> {
     let cgroups = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
     let path = cgroups.lines().find_map(|line| line.strip_prefix("0::/")).context("the process has no cgroup v2")?;
     Ok(Path::new(DEFAULT_CGROUP_ROOT).join(path))
+}
+
+/// A process's folder under one controller of cgroup v1.
+fn v1_folder(pid: i32, controller: &str) -> io::Result<PathBuf> {
+    let cgroups = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
+    let path = cgroups.lines().find_map(|line| line.split_once(&format!(":{controller}:/"))).unwrap_or_default().1;
+    Ok(Path::new(DEFAULT_CGROUP_ROOT).join(controller).join(path))
 }
 
 fn filter_devices(folder: &Path, rules: &[LinuxDeviceCgroup]) -> Result<()> {

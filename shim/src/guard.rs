@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use nix::sched::{CloneFlags, setns};
@@ -29,8 +29,7 @@ impl<'a> Guard<'a> {
         if !directories.iter().any(is_repository) {
             return Ok(None);
         }
-        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", workload.as_raw_fd()))?;
-        let pid = info.lines().find_map(|line| line.strip_prefix("Pid:")).unwrap_or_default().trim();
+        let pid = crate::process::pid_of(workload)?;
         let open = |name| File::open(format!("/proc/{pid}/{name}"));
         Ok(Some(Self { table: open("mountinfo")?, namespace: open("ns/mnt")?, directories }))
     }

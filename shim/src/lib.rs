@@ -7,6 +7,7 @@
 
 mod cgroup;
 pub mod foreground;
+mod freezer;
 mod guard;
 mod launch;
 mod lifecycle;

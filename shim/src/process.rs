@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -10,11 +11,12 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: i32,
-    /// In clock ticks since boot. It tells this process from a later one with its pid.
+    /// In clock ticks since `boot`. The two tell this process from a later one with its pid.
     started: u64,
+    boot: u64,
 }
 
 impl Process {
@@ -23,18 +25,35 @@ impl Process {
         // The name, in parentheses, may hold anything.
         let after_name = String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default());
         let started = after_name.split_whitespace().nth(19).and_then(|ticks| ticks.parse().ok());
-        Ok(Self { pid, started: started.ok_or(io::ErrorKind::InvalidData)? })
+        Ok(Self { pid, started: started.ok_or(io::ErrorKind::InvalidData)?, boot: boot()? })
     }
 
     /// A pidfd, unless the process has ended.
     pub fn open(&self) -> Option<OwnedFd> {
         let pidfd = pidfd(self.pid).ok()?;
-        (Self::new(self.pid).ok()?.started == self.started && !has_ended(&pidfd, Duration::ZERO)).then_some(pidfd)
+        (Self::new(self.pid).ok()? == *self && !has_ended(&pidfd, Duration::ZERO)).then_some(pidfd)
     }
+}
+
+/// A number that changes when the machine restarts.
+pub fn boot() -> io::Result<u64> {
+    static BOOT: OnceLock<u64> = OnceLock::new();
+    if let Some(boot) = BOOT.get() {
+        return Ok(*boot);
+    }
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    let last = id.trim().rsplit('-').next().and_then(|group| u64::from_str_radix(group, 16).ok());
+    last.map(|boot| *BOOT.get_or_init(|| boot)).ok_or(io::ErrorKind::InvalidData.into())
 }
 
 pub fn pidfd(pid: i32) -> io::Result<OwnedFd> {
     Ok(pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?)
+}
+
+pub fn pid_of(pidfd: &OwnedFd) -> io::Result<i32> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()))?;
+    let pid = info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
+    pid.filter(|pid| *pid > 0).ok_or(Errno::SRCH.into())
 }
 
 /// Waits up to `limit` for a process to end.

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
+use crate::freezer::{Freezer, Holder};
 use crate::process::Process;
 
 const STATE: &str = "state.json";
@@ -25,9 +26,10 @@ pub(crate) const PROFILE: &str = "profile.json";
 pub(crate) const START: &str = "start.sock";
 /// The netfence admits processes at this socket.
 pub(crate) const GATE: &str = "gate.sock";
-pub(crate) const PAUSED: &str = "paused";
 /// In a run's folder, a link to its container's.
 pub(crate) const LINK: &str = "container";
+/// In a run's folder, a link whose text is the [`boot`] in which the run began.
+pub(crate) const BOOT: &str = "boot";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,10 +109,14 @@ impl Container {
     pub fn status(&self) -> Status {
         match self.workload() {
             None => Status::Stopped,
-            Some(_) if self.folder.join(PAUSED).exists() => Status::Paused,
+            Some(_) if self.freezer().is_held_by(Holder::Engine) => Status::Paused,
             Some(_) if self.folder.join(START).exists() => Status::Created,
             Some(_) => Status::Running,
         }
+    }
+
+    pub(crate) fn freezer(&self) -> Freezer<'_> {
+        Freezer { folder: &self.folder, cgroup: &self.state.cgroup }
     }
 
     /// The container as libcontainer describes it to hooks.

@@ -1,17 +1,16 @@
 //! Signals, freezing, limits and figures of a container that exists.
 
-use std::fs::{self, File};
-
 use anyhow::{Context, Result, bail, ensure};
-use libcgroups::common::{CgroupManager, FreezerState};
+use libcgroups::common::CgroupManager;
 use libcgroups::stats::Stats;
 use oci_spec::runtime::LinuxResources;
 use rustix::io::Errno;
 use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::cgroup::OomCounter;
+use crate::freezer::Holder;
 use crate::process::pidfd;
-use crate::state::{Container, PAUSED, Status};
+use crate::state::{Container, Status};
 
 impl Container {
     /// Signals the first process, or with `all`, every process of the workload.
@@ -30,9 +29,8 @@ impl Container {
                 result => result?,
             }
         }
-        // On cgroup v1, a frozen process does not even die.
-        if signal == Signal::KILL && self.folder.join(PAUSED).exists() {
-            self.thaw()?;
+        if signal == Signal::KILL {
+            self.freezer().release_all()?;
         }
         Ok(())
     }
@@ -50,24 +48,25 @@ impl Container {
             "cannot pause container {}: it is {status}",
             self.id()
         );
-        // The mark comes first, so that a frozen container never lacks it.
-        File::create(self.folder.join(PAUSED))?;
-        let frozen = self.state.cgroup.manager().and_then(|manager| Ok(manager.freeze(FreezerState::Frozen)?));
-        if frozen.is_err() {
-            fs::remove_file(self.folder.join(PAUSED))?;
-        }
-        frozen.context("cannot freeze the container")
+        self.freezer().hold(Holder::Engine)
     }
 
     pub fn resume(&self) -> Result<()> {
         let status = self.status();
         ensure!(status == Status::Paused, "cannot resume container {}: it is {status}", self.id());
-        self.thaw()
+        self.freezer().release(Holder::Engine)
     }
 
-    fn thaw(&self) -> Result<()> {
-        self.state.cgroup.manager()?.freeze(FreezerState::Thawed).context("cannot thaw the container")?;
-        Ok(fs::remove_file(self.folder.join(PAUSED))?)
+    /// Whether the watchdog holds the workload. Engines are not told, as they would take it for their own pause.
+    pub fn is_frozen(&self) -> bool {
+        self.freezer().is_held_by(Holder::Watchdog) && self.workload().is_some()
+    }
+
+    /// A process that joined a frozen workload would leave its engine waiting.
+    pub(super) fn refuse_if_frozen(&self, verb: &str) -> Result<()> {
+        let cause = "it is frozen until its supervisor answers again; see `agent-box status`, or restart it";
+        ensure!(!self.is_frozen(), "cannot {verb} container {}: {cause}", self.id());
+        Ok(())
     }
 
     /// Changes the limits that `limits` names. Device rules stay as they are.

@@ -22,9 +22,9 @@ use super::{Runtime, become_plain_root};
 use crate::cgroup::{self, Cgroup};
 use crate::launch::{First, Launch, Launched, ProcessOptions, wait_for};
 use crate::parts::{Parts, Plan};
-use crate::process::Process;
+use crate::process::{Process, boot};
 use crate::spec::{self, Inputs};
-use crate::state::{Container, GATE, LINK, PROFILE, START, State, Status};
+use crate::state::{BOOT, Container, GATE, LINK, PROFILE, START, State, Status};
 
 /// Under which the engines that name the image do so.
 const IMAGE_ANNOTATIONS: [&str; 2] = ["io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName"];
@@ -92,6 +92,7 @@ impl Runtime {
         let built = container.save().and_then(|()| {
             Paths::create_private(&self.paths.data)?;
             passable.create(&container.state.run_folder)?;
+            symlink(boot()?.to_string(), container.state.run_folder.join(BOOT))?;
             symlink(std::path::absolute(&container.folder)?, container.state.run_folder.join(LINK))?;
             self.build(&mut container, spec, &definition, &writable, options)
         });
@@ -185,6 +186,7 @@ impl Container {
     pub fn start(&self) -> Result<()> {
         let status = self.status();
         ensure!(status == Status::Created, "cannot start container {}: it is {status}", self.id());
+        self.refuse_if_frozen("start")?;
         let outcome = self.connect(START).context("the container's process has ended")?;
         fs::remove_file(self.folder.join(START))?;
         wait_for(outcome.into())?;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,8 +12,8 @@ use oci_spec::runtime::{Hook, Hooks};
 use rustix::process::Signal;
 
 use super::Runtime;
-use crate::process::has_ended;
-use crate::state::{Container, Status};
+use crate::process::{boot, has_ended};
+use crate::state::{BOOT, Container, Status};
 
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -30,7 +30,19 @@ impl Runtime {
             force || matches!(status, Status::Created | Status::Stopped),
             "cannot delete container {id}: it is {status}; stop it first, or use --force"
         );
-        container.destroy()
+        container.destroy()?;
+        self.sweep()
+    }
+
+    /// A rootless user's run folders outlast a restart of the machine, which their engine's state does not.
+    fn sweep(&self) -> Result<()> {
+        if !self.paths.rootless {
+            return Ok(());
+        }
+        let now = boot()?.to_string();
+        let is_stale = |folder: &PathBuf| fs::read_link(folder.join(BOOT)).is_ok_and(|then| then != Path::new(&now));
+        let folders = fs::read_dir(&self.paths.running).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.filter(is_stale).try_for_each(|folder| remove(&folder))
     }
 }
 

@@ -36,6 +36,7 @@ impl Runtime {
     ) -> Result<Launched> {
         become_plain_root()?;
         spec::refuse_descriptors(options.preserve_fds)?;
+        container.refuse_if_frozen("exec in")?;
         let first = container.state.pids.context("the container was never created")?.workload;
         let mut files = Vec::new();
         let mut namespaces = Vec::new();
