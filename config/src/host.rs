@@ -21,6 +21,14 @@ pub enum Host {
 pub struct HostName(Arc<str>);
 
 impl Host {
+    /// Whether this is the machine itself.
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Ip(address) => address.is_loopback(),
+            Self::Name(name) => name.as_str() == "localhost",
+        }
+    }
+
     /// `host:port`, with brackets around an IPv6 address.
     pub fn with_port(&self, port: u16) -> String {
         match self {

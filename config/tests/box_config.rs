@@ -61,7 +61,6 @@ fn faults_are_placed_and_explained() {
         ("ports", "port", (19, 1), "`ports`"),
         ("/etc/corp/ca.pem", "ca.pem", (22, 13), "absolute"),
         ("ca_files", "no_proxy", (22, 13), "without `proxy`"),
-        ("[sockets]", "[telemetry.siem]", (24, 2), "`telemetry` is not supported"),
         ("[sockets]", "[ingress]", (24, 2), "duplicate"),
     ] {
         let error = BoxConfig::parse(&SAMPLE.replace(from, to)).expect_err(to);

@@ -2,6 +2,8 @@
 
 // Of the resource.
 pub const SERVICE: &str = "service.name";
+/// `agent` on what the workload sent, and absent from the box's own records.
+pub const ORIGIN: &str = "agent_box.origin";
 pub const BOX: &str = "agent_box.box";
 pub const RUN: &str = "agent_box.run";
 pub const CONTAINER: &str = "container.id";

@@ -12,6 +12,7 @@ mod otlp;
 mod reader;
 mod render;
 mod tail;
+pub mod transcode;
 
 pub use entry::Entry;
 pub use event::{Action, Connection, Decision, Reason, Reload, Request, RunInfo, Verdict, Visitor};

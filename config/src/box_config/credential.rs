@@ -97,7 +97,7 @@ pub(super) fn secret(source: Source, text: &Text) -> Result<SecretSource, Error>
     SecretSource::compile(source, text)
 }
 
-fn header(source: Source, text: &Text) -> Result<String, Error> {
+pub(super) fn header(source: Source, text: &Text) -> Result<String, Error> {
     let fault = match text.get_ref().parse::<HeaderName>() {
         Ok(name) if RESERVED_HEADERS.contains(&name.as_str()) => format!("`{name}` cannot carry a credential"),
         Ok(name) => return Ok(name.to_string()),

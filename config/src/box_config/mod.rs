@@ -7,6 +7,7 @@ mod placeholder;
 mod schema;
 mod secrets;
 mod source;
+mod telemetry;
 mod upstream;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -17,6 +18,7 @@ pub use command::{Commands, SecretCommand};
 pub use credential::Credential;
 pub use destination::Destination;
 pub use source::SecretSource;
+pub use telemetry::{Collector, Include, RECEIVER, Sink, Telemetry};
 pub use upstream::{ClientCertificate, Proxy, Upstream};
 pub use {credential::Position, placeholder::fill_in};
 
@@ -26,7 +28,7 @@ use schema::{Source, Text};
 /// A checked `box.toml`. The default is that of an empty file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BoxConfig {
-    /// `[agent.env]`: variables for the workload.
+    /// Variables for the workload: `[agent.env]`, and those that announce the [`RECEIVER`].
     pub agent_env: BTreeMap<String, String>,
     /// `[agent.files]`: the text of read-only files, by their path in the container, which starts with `/` or `~/`.
     pub agent_files: BTreeMap<String, String>,
@@ -36,6 +38,8 @@ pub struct BoxConfig {
     pub commands: Commands,
     /// `[upstream]`.
     pub upstream: Upstream,
+    /// `[telemetry.LABEL]`.
+    pub telemetry: BTreeMap<String, Telemetry>,
     /// `[ingress]`.
     pub ingress: Ingress,
     /// `[sockets]`.
@@ -66,6 +70,8 @@ impl BoxConfig {
         let mut config = Self {
             commands: Commands::compile(source, &file.commands)?,
             upstream: Upstream::compile(source, &file.upstream)?,
+            telemetry: telemetry::compile(source, &file.telemetry)?,
+            agent_env: telemetry::variables(source, &file.agent.env, !file.telemetry.is_empty())?,
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
             sockets: Sockets {
                 allow: file.sockets.allow.iter().map(|text| absolute_path(source, text)).collect::<Result<_, _>>()?,

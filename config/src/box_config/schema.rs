@@ -9,9 +9,6 @@ use crate::{Error, text::clip};
 
 pub type Text = Spanned<String>;
 
-/// Keys that this version refuses by name.
-const UNSUPPORTED_KEYS: [&str; 1] = ["telemetry"];
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct File {
@@ -19,6 +16,7 @@ pub struct File {
     pub credentials: BTreeMap<Text, Credential>,
     pub commands: Commands,
     pub upstream: Upstream,
+    pub(super) telemetry: BTreeMap<Text, super::telemetry::Table>,
     pub ingress: Ingress,
     pub sockets: Sockets,
     pub git: Git,
@@ -95,14 +93,10 @@ pub struct Source<'a>(pub &'a str);
 impl Source<'_> {
     pub fn read(self) -> Result<File, Error> {
         toml::from_str(self.0).map_err(|error: toml::de::Error| {
-            let message = error.message();
-            let unsupported =
-                UNSUPPORTED_KEYS.iter().find(|key| message.starts_with(&format!("unknown field `{key}`")));
-            let message = match unsupported {
-                Some(key) => format!("`{key}` is not supported by this version of agent-box; remove it"),
-                None => clip(message).into_owned(),
-            };
-            Error::at_offset(self.0, error.span().map_or(0, |span| span.start), message)
+            let offset = error.span().map_or(0, |span| span.start);
+            // What was expected is in our words, and is kept whole.
+            let (found, expected) = error.message().split_at(error.message().rfind(", expected ").unwrap_or(error.message().len()));
+            super::telemetry::place(self.0, offset, Error::at_offset(self.0, offset, clip(found) + expected))
         })
     }
 

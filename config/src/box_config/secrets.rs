@@ -9,6 +9,11 @@ impl BoxConfig {
         for (name, credential) in &self.credentials {
             all.push((format!("the secret of [credentials.{name}]"), &credential.secret));
         }
+        for (label, target) in &self.telemetry {
+            if let super::Sink::Otlp(super::Collector { secret: Some((secret, _)), .. }) = &target.sink {
+                all.push((format!("the secret of [telemetry.{label}]"), secret));
+            }
+        }
         for secret in self.upstream.proxy.iter().flat_map(|proxy| &proxy.secret) {
             all.push(("the proxy_secret of [upstream]".into(), secret));
         }

@@ -118,7 +118,7 @@ impl Proxy {
     }
 }
 
-fn split_url(url: &str) -> Option<(Host, u16, bool)> {
+pub(super) fn split_url(url: &str) -> Option<(Host, u16, bool)> {
     let url = url.parse::<Uri>().ok().filter(|url| url.path() == "/" && url.query().is_none())?;
     let (is_tls, default_port) = match url.scheme_str()? {
         "http" => (false, 80),
