@@ -95,7 +95,8 @@ impl Source<'_> {
         toml::from_str(self.0).map_err(|error: toml::de::Error| {
             let offset = error.span().map_or(0, |span| span.start);
             // What was expected is in our words, and is kept whole.
-            let (found, expected) = error.message().split_at(error.message().rfind(", expected ").unwrap_or(error.message().len()));
+            let (found, expected) =
+                error.message().split_at(error.message().rfind(", expected ").unwrap_or(error.message().len()));
             super::telemetry::place(self.0, offset, Error::at_offset(self.0, offset, clip(found) + expected))
         })
     }
