@@ -36,7 +36,7 @@ pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
 pub use box_config::{Collector, Include, RECEIVER, Sink, Telemetry};
-pub use box_config::{Commands, SecretCommand};
+pub use box_config::{Commands, Habits, SecretCommand};
 pub use box_config::{Position, fill_in};
 pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling};
 pub use error::{Error, Invalid};

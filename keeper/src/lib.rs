@@ -17,4 +17,4 @@ pub use definition::Definition;
 pub use files::{load, open_in_root};
 pub use paths::Paths;
 pub use run::{Keeper, MountWatch, Watched};
-pub use secrets::{Secrets, read as read_secret};
+pub use secrets::{Secrets, read as read_secret, read_lines as read_secret_lines};

@@ -24,6 +24,9 @@ pub struct Identity {
 /// Cuts a forked part loose from the engine, which waits for its pipes to close and signals its session.
 pub fn detach(name: &CStr, keep: &[RawFd]) -> io::Result<()> {
     thread::set_name(name)?;
+    // Whatever the machine does with cores, neither a part nor a command that it runs leaves one.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     process::setsid()?;
     process::chdir("/")?;
     let null = File::options().read(true).write(true).open("/dev/null")?;

@@ -64,6 +64,8 @@ pub struct Plan<'a> {
     pub writable: &'a WritableMounts,
     /// Directories of the container that may hold repositories to protect.
     pub repositories: &'a [PathBuf],
+    /// Reads secrets, so only the keeper calls it. It may refuse the container.
+    pub admit: &'a dyn Fn() -> Result<()>,
 }
 
 /// The parts, until they have a workload. Dropping this ends them.
@@ -143,6 +145,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         gate,
         writable,
         repositories,
+        admit,
     } = plan;
     let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
@@ -157,6 +160,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let netfence = spawn(CloneFlags::empty(), for_netfence, move |runtime| {
         let keep = [runtime.as_raw_fd(), gate.as_raw_fd(), netfence_to_supervisor.as_raw_fd(), keeper.as_raw_fd()];
         confine::detach(c"box-netfence", &keep)?;
+        // Podman passes on all that its user has exported.
+        sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Netfence)?;
         let early = (!own_users).then(|| Fence::enter_new(None, &sysctls)).transpose()?;
         let [pidfd, _, _] = attached(runtime)?;
@@ -173,6 +178,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let supervisor = spawn(namespaces, for_supervisor, move |runtime| {
         let keep = [runtime.as_raw_fd(), supervisor_to_netfence.as_raw_fd(), supervisor_to_keeper.as_raw_fd()];
         confine::detach(c"box-supervisor", &[&keep[..], &engine_files].concat())?;
+        sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
         confine::empty_root().context("cannot give the supervisor an empty root")?;
@@ -205,6 +211,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         })?)
     })?;
 
+    admit()?;
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
     let [workload, root, stderr] = attached(runtime)?;
     let guard = Guard::new(&workload, &root, repositories).context("cannot watch the container's mounts")?;

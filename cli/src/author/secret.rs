@@ -66,6 +66,7 @@ fn parse(name: &str) -> Result<SecretName> {
 }
 
 fn set(folder: &Path, name: &SecretName) -> Result<()> {
+    netfence::sys::wipe_freed_memory(true);
     let mut value = Vec::new();
     if io::stdin().is_terminal() {
         value = prompt::hidden(&format!("Secret {name} (not shown): "))?;
@@ -80,7 +81,11 @@ fn set(folder: &Path, name: &SecretName) -> Result<()> {
     // Mode 0600 from the start, under a name that no secret can have.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&value)?;
-    keeper::read_secret(file.path())?;
+    // A second line is a slip, except in a PEM key or a JSON file.
+    let stored = keeper::read_secret_lines(file.path())?;
+    if !stored.expose().starts_with(b"{") && !String::from_utf8_lossy(stored.expose()).contains("-----BEGIN ") {
+        keeper::read_secret(file.path())?;
+    }
     file.as_file().sync_all()?;
     file.persist(folder.join(name.as_str()))?;
     Ok(fs::File::open(folder)?.sync_all()?)

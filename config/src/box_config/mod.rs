@@ -3,6 +3,7 @@
 mod command;
 mod credential;
 mod destination;
+mod habits;
 mod placeholder;
 mod schema;
 mod secrets;
@@ -17,6 +18,7 @@ use toml::Spanned;
 pub use command::{Commands, SecretCommand};
 pub use credential::Credential;
 pub use destination::Destination;
+pub use habits::Habits;
 pub use source::SecretSource;
 pub use telemetry::{Collector, Include, RECEIVER, Sink, Telemetry};
 pub use upstream::{ClientCertificate, Proxy, Upstream};
@@ -34,6 +36,8 @@ pub struct BoxConfig {
     pub agent_files: BTreeMap<String, String>,
     /// `[credentials.NAME]`.
     pub credentials: BTreeMap<String, Credential>,
+    /// `[habits]`.
+    pub habits: Habits,
     /// `[commands]`.
     pub commands: Commands,
     /// `[upstream]`.
@@ -68,6 +72,7 @@ impl BoxConfig {
         let source = Source(text::body(text)?);
         let file = source.read().map_err(|error| error.noting_paste(source.0))?;
         let mut config = Self {
+            habits: Habits::compile(source, &file.habits)?,
             commands: Commands::compile(source, &file.commands)?,
             upstream: Upstream::compile(source, &file.upstream)?,
             telemetry: telemetry::compile(source, &file.telemetry)?,

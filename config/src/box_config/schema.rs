@@ -14,6 +14,7 @@ pub type Text = Spanned<String>;
 pub struct File {
     pub agent: Agent,
     pub credentials: BTreeMap<Text, Credential>,
+    pub habits: Habits,
     pub commands: Commands,
     pub upstream: Upstream,
     pub(super) telemetry: BTreeMap<Text, super::telemetry::Table>,
@@ -66,6 +67,14 @@ pub struct ClientCertificate {
 pub struct Commands {
     pub timeout: Option<Text>,
     pub refresh: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [habits]")]
+pub struct Habits {
+    pub allow_env: Vec<Text>,
+    pub allow_args: bool,
+    pub allow_files: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]

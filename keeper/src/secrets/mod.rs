@@ -14,7 +14,7 @@ use config::{BoxConfig, Commands, SecretCommand, SecretSource};
 use wire::Secret;
 
 pub(crate) use self::deliver::deliver;
-pub use self::value::read;
+pub use self::value::{read, read_lines};
 use crate::Paths;
 
 /// A command's last output, and when it came. Whoever runs the command holds the lock, so it runs once at a time.

@@ -1,5 +1,6 @@
 //! System calls that no library wraps safely.
 
+mod memory;
 mod notify;
 mod process;
 
@@ -7,6 +8,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+pub use memory::{wipe_freed_memory, wipe_variables};
 pub use notify::{Answer, Listener, Notification};
 pub use process::{close_all_but, exit, fork, inherited, reset_signals, signal};
 

@@ -44,7 +44,8 @@ impl Runtime {
         let bundle =
             fs::canonicalize(&options.bundle).with_context(|| format!("cannot find {}", options.bundle.display()))?;
         spec::refuse_descriptors(options.process.preserve_fds)?;
-        let spec = spec::load(&bundle)?;
+        spec::expect_secrets()?;
+        let mut spec = spec::load(&bundle)?;
         spec::refuse_rights(&spec)?;
         spec::refuse_joining_a_box(&spec, &self.paths)?;
         Validator::validate_spec(&spec, self.paths.rootless)?;
@@ -54,6 +55,7 @@ impl Runtime {
         );
         let name = spec::choose_box(self.box_name.as_ref(), &spec, &bundle, &self.paths)?;
         let definition = Definition::load(&self.paths, name)?;
+        spec::withhold(&mut spec, &definition.config);
         let writable = spec::refuse_exposure(&spec, &definition, &self.paths, &self.root)?;
 
         let created = Utc::now();
@@ -144,6 +146,7 @@ impl Runtime {
             unix_guard: boxed.unix_guard,
             gate: container.listen(GATE)?,
             writable,
+            admit: &|| spec::admit(&spec, &container.state.bundle, definition),
             repositories: if definition.config.leaves_git_open { &[] } else { &boxed.shared },
         })?;
 

@@ -61,7 +61,10 @@ impl Runtime {
         let mut linux = LinuxBuilder::default().namespaces(namespaces).build()?;
         linux.set_resources(None).set_personality(profile.personality.clone());
         let mut spec = Spec::default();
-        spec.set_process(Some(profile.impose(describe(profile.first.clone())?))).set_linux(Some(linux));
+        spec::expect_secrets()?;
+        let process = profile.impose(describe(profile.first.clone())?);
+        spec::refuse_keys(&process, &profile.habits)?;
+        spec.set_process(Some(process)).set_linux(Some(linux));
         spec.set_hostname(None).set_mounts(None);
         let launch = Launch { container, profile: &profile, compiler: &self.compiler()?, options };
         Ok(launch.run(spec, None, |_| Ok(()))?.0)

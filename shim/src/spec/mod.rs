@@ -3,7 +3,10 @@
 mod choose;
 mod deliver;
 mod exposure;
+mod habits;
 mod home;
+mod lift;
+mod logins;
 mod mounts;
 mod network;
 mod places;
@@ -23,7 +26,9 @@ use anyhow::{Context, Result, bail, ensure};
 pub use choose::{BOX_ANNOTATION, choose_box};
 use config::RunAs;
 pub use exposure::{WritableMounts, refuse_exposure};
+pub use habits::{admit, refuse_keys};
 use keeper::Definition;
+pub use lift::{expect_secrets, withhold};
 use netfence::broker::UnixGuard;
 use netfence::confine::Identity;
 use netfence::files::{FileRules, MINIMUM_ABI, UNIX_SOCKET_ABI};
@@ -125,7 +130,8 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
     let listed = listed.collect::<Result<_, _>>()?;
     let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && !files.host_directories.is_empty();
-    let profile = Profile::take(spec, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
+    let profile =
+        Profile::take(spec, &definition.config, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
     Ok(Boxed {
         profile,
         network,

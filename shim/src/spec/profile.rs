@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use config::{BoxConfig, Habits};
 use oci_spec::runtime::{
     Capabilities, Capability, LinuxCapabilitiesBuilder, LinuxPersonality, LinuxSeccomp, Process, Spec,
 };
@@ -38,6 +39,9 @@ pub struct Profile {
     pub first: Process,
     /// Variables that win over the engine's and the image's.
     env: BTreeMap<String, String>,
+    /// Variables that no process takes from the engine.
+    withheld: Vec<String>,
+    pub habits: Habits,
     pub seccomp: Option<LinuxSeccomp>,
     pub personality: Option<LinuxPersonality>,
     pub has_landlock: bool,
@@ -49,6 +53,7 @@ impl Profile {
     /// Takes the seccomp profile out of the spec, since the lockdown loads it, and rewrites the spec's process.
     pub(super) fn take(
         spec: &mut Spec,
+        config: &BoxConfig,
         account: &Account,
         env: BTreeMap<String, String>,
         keeps_root: bool,
@@ -74,7 +79,18 @@ impl Profile {
         first.set_capabilities(Some(sets.inheritable(Capabilities::new()).ambient(Capabilities::new()).build()?));
 
         let replaces_root = account.replaces_root;
-        let mut profile = Self { first, env, seccomp, personality, has_landlock, guarded_by_netfence, replaces_root };
+        let (withheld, habits) = (super::lift::withheld(config), config.habits.clone());
+        let mut profile = Self {
+            first,
+            env,
+            withheld,
+            habits,
+            seccomp,
+            personality,
+            has_landlock,
+            guarded_by_netfence,
+            replaces_root,
+        };
         profile.first = profile.impose(profile.first.clone());
         spec.set_process(Some(profile.first.clone()));
         Ok(profile)
@@ -84,6 +100,7 @@ impl Profile {
     pub fn impose(&self, asked: Process) -> Process {
         let theirs = asked.env().iter().flatten().filter_map(|entry| entry.split_once('='));
         let theirs = theirs.filter(|(name, _)| !PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
+        let theirs = theirs.filter(|(name, _)| !self.withheld.iter().any(|own| own == name));
         let ours = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         // Of two with one name, the later wins.
         let env: BTreeMap<&str, &str> = theirs.chain(ours).collect();

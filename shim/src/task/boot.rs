@@ -38,6 +38,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
+    // Every `exec` brings the container's variables, those of `env://` among them.
+    crate::spec::expect_secrets()?;
     let flags = containerd_shim::parse(&env::args_os().skip(1).collect::<Vec<_>>())?;
     let reply = match flags.action.as_str() {
         _ if flags.version => format!("containerd-shim-agent-box-v1 version {}\n", env!("CARGO_PKG_VERSION")).into(),

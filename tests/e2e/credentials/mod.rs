@@ -1,1 +1,2 @@
 //! Credentials: where they go, what comes back, and where they come from.
+mod secrets;
