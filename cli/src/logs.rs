@@ -1,18 +1,19 @@
 //! `agent-box logs`: prints the records of a box.
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use config::amend::inert;
 use keeper::Paths;
-use records::{Action, Damage, DamageKind, Entry, Item, Reader, Verdict};
+use records::{Action, Damage, DamageKind, Entry, Item, Reader, Verdict, attribute};
 
-use crate::author::allow_denial::{self, is_denial};
+use crate::author::allow_denial;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+const ROUTINE: [Action; 3] = [Action::Heartbeat, Action::ProgramStart, Action::Output];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +23,9 @@ pub struct Args {
     /// Print only denials, and what `enforcement: audit` would have denied
     #[arg(long)]
     denied: bool,
+    /// Also print heartbeats, program starts and the workload's output
+    #[arg(long, short)]
+    all: bool,
     /// Keep printing new records, of new runs too
     #[arg(long, short)]
     follow: bool,
@@ -32,14 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args, boxes_dir: &Path) -> Result<()> {
     let name = &args.box_name;
-    let parts: Vec<_> = Path::new(name).components().collect();
-    ensure!(matches!(parts[..], [Component::Normal(_)]), "{name:?} is not the name of a box");
-    let box_dir = boxes_dir.join(name);
-    ensure!(
-        args.follow || !matches!(box_dir.try_exists(), Ok(false)),
-        "box {name:?} has no records in {}: check the name, or wait for its first run with --follow",
-        boxes_dir.display()
-    );
+    let box_dir = box_dir(boxes_dir, name, !args.follow)?;
     let is_rootless = Paths::discover()?.rootless;
     match print(&args, &box_dir, is_rootless, &mut BufWriter::new(io::stdout().lock())) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -51,6 +48,19 @@ pub fn run(args: Args, boxes_dir: &Path) -> Result<()> {
     }
 }
 
+/// The folder of a box's records.
+pub fn box_dir(boxes_dir: &Path, name: &str, must_exist: bool) -> Result<PathBuf> {
+    let parts: Vec<_> = Path::new(name).components().collect();
+    ensure!(matches!(parts[..], [Component::Normal(_)]), "{name:?} is not the name of a box");
+    let box_dir = boxes_dir.join(name);
+    ensure!(
+        !must_exist || !matches!(box_dir.try_exists(), Ok(false)),
+        "box {name:?} has no records in {}: check the name, or wait for its first run",
+        boxes_dir.display()
+    );
+    Ok(box_dir)
+}
+
 /// Returns the number of corrupt lines.
 fn print(args: &Args, box_dir: &Path, is_rootless: bool, out: &mut impl Write) -> io::Result<u64> {
     let mut reader = Reader::of_box(box_dir)?.following(args.follow);
@@ -58,7 +68,9 @@ fn print(args: &Args, box_dir: &Path, is_rootless: bool, out: &mut impl Write) -
     loop {
         for item in &mut reader {
             match item? {
-                Item::Entry(entry) if args.denied && !is_denial(&entry) => {}
+                Item::Entry(entry)
+                    if args.denied && !matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited)) => {}
+                Item::Entry(entry) if !args.all && ROUTINE.contains(&entry.action) => {}
                 Item::Entry(entry) if args.json => writeln!(out, "{}", inert(&entry.ocsf()?.to_string()))?,
                 Item::Entry(entry) => {
                     let command = allow_denial::command(&args.box_name, &entry, is_rootless);
@@ -88,6 +100,7 @@ fn describe(entry: &Entry, command: Option<String>) -> String {
     fn text(field: &Option<String>) -> &str {
         field.as_deref().unwrap_or_default()
     }
+    let field = |name| entry.field(name).map_or(String::new(), |it| it.as_str().map_or(it.to_string(), Into::into));
     let verdict = entry.verdict.map_or("", Verdict::as_str);
     let (host, port) = (text(&entry.host), entry.port.unwrap_or_default());
     let place = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
@@ -101,10 +114,22 @@ fn describe(entry: &Entry, command: Option<String>) -> String {
         Action::Request => {
             (verdict, format!("{} {}://{place}{}", text(&entry.method), text(&entry.scheme), text(&entry.path)))
         }
+        Action::FileDenial => (verdict, format!("file {}", field(attribute::FILE))),
+        Action::ProgramStart => ("program", format!("{} {}", field(attribute::PID), field(attribute::ARGUMENTS))),
+        Action::Heartbeat => ("alive", format!("run {}", entry.run)),
+        Action::Gap => ("gap", format!("{}; records lost: {}", text(&entry.cause), field(attribute::COUNT))),
+        Action::Count => {
+            let to = if entry.host.is_some() { format!(" to {place}") } else { String::new() };
+            ("counted", format!("{} x {} {verdict}{to}", field(attribute::COUNT), field(attribute::COUNTED)))
+        }
+        other => {
+            let source = [attribute::PART, attribute::IOSTREAM].map(field).concat();
+            (if entry.is_refused { "refused" } else { "ok" }, format!("{} {source}", other.as_str()))
+        }
     };
     // A path or a program must not be able to pose as a further field, least of all as the command to run.
     let one_field = |text: &str| text.replace('|', r"\u007c");
-    let mut line = format!("{} {word:<7} {}", entry.timestamp(), one_field(&what));
+    let mut line = format!("{} {word:<7} {}", entry.timestamp(), one_field(what.trim_end()));
     let details = [
         (" for ", &entry.operation),
         (" by ", &entry.program),

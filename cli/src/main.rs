@@ -8,6 +8,7 @@ mod policy;
 mod runc;
 mod status;
 mod table;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,8 @@ enum Command {
     Status(status::Args),
     /// Show what a box's runs were allowed and denied
     Logs(logs::Args),
+    /// Check that a box's records were not edited, removed or reordered
+    Verify(verify::Args),
     /// Check a policy, or try a request against it
     #[command(subcommand)]
     Policy(policy::Command),
@@ -56,6 +59,7 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
         Command::Author(command) => return author::run(command),
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
+        Command::Verify(args) => return verify::run(&args, &Paths::discover()?),
         Command::Policy(command) => return Ok(policy::run(command)),
         Command::Runc(command) => return runc::run(*command, options),
     }

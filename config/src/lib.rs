@@ -32,6 +32,7 @@ mod target;
 mod text;
 pub mod warnings;
 
+pub use box_config::Records;
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };

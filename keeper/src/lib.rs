@@ -2,18 +2,23 @@
 //! supervisor, and opens and closes the run's journal.
 #![forbid(unsafe_code)]
 
+mod clerk;
 mod definition;
+mod desk;
 mod farewell;
 mod files;
+mod follow;
 mod paths;
 mod reload;
 mod run;
 mod secrets;
+mod services;
 pub mod trust;
 mod versions;
 pub mod web;
 
 pub use definition::Definition;
+pub use desk::Desk;
 pub use files::{load, open_in_root};
 pub use paths::Paths;
 pub use run::{Keeper, MountWatch, Watched};

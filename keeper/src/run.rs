@@ -1,27 +1,25 @@
 //! The keeper's work in one run, from the supervisor's set-up to the last record.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use config::Policy;
-use records::{Journal, RunInfo};
+use records::{Action, Book, Event, Key, RunInfo};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use wire::{Channel, FromKeeper, PolicySource, ToKeeper};
 
-use crate::reload::needs_restart;
-use crate::{Definition, Paths, farewell, load, open_in_root, secrets, trust, versions};
+use crate::desk::is_readable;
+use crate::follow::{self, Follower};
+use crate::services::Services;
+use crate::{Definition, Desk, Paths, clerk, farewell, secrets, trust, versions};
 
-/// The time between looks at the box's files, and after a change until the look that confirms it.
-const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
-const SETTLE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long a part may take to finish once the workload is gone.
-const GRACE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Three pidfds; the two parts are the keeper's children.
 pub struct Watched {
@@ -44,7 +42,7 @@ pub struct Keeper<'a> {
     run: &'a RunInfo,
     supervisor: Channel<FromKeeper, ToKeeper>,
     roots: Vec<u8>,
-    journal: Option<File>,
+    journal: Option<(Desk, Arc<Key>)>,
 }
 
 impl<'a> Keeper<'a> {
@@ -65,127 +63,136 @@ impl<'a> Keeper<'a> {
     /// Opens the journal, delivers the policy with its links resolved under the container's `root`, and waits for the
     /// supervisor to accept them.
     pub fn begin(&mut self, root: &OwnedFd) -> Result<()> {
-        let folder = self.paths.journal(&self.run.box_name, &self.run.run);
+        let Definition { policy, policy_text, config, .. } = self.definition;
+        let (source, folder) =
+            (follow::source(policy, policy_text, root), self.paths.journal(&self.run.box_name, &self.run.run));
         Paths::create_private(&folder)?;
-        let path = folder.join("records.jsonl");
-        let open = || -> io::Result<File> {
-            let file = File::options().read(true).append(true).create_new(true).mode(0o600).open(&path)?;
-            Journal::new(file.try_clone()?, self.run)?.run_started(self.definition.policy.hash())?;
-            Ok(file)
-        };
-        let journal = open().with_context(|| format!("cannot write {}", path.display()))?;
-        let shared = self.journal.insert(journal).try_clone()?;
+        let key = Arc::new(Key::read_or_create(&self.paths.data)?);
+        let started = source.recorded_as(Action::RunStart, policy.hash());
+        let book = Book::begin(&folder, self.run, key.clone(), clerk::limits(&config.records), started)?;
+        let desk = Desk::new(self.run, folder, book)?;
+        self.journal = Some((desk.clone(), key));
+        self.set_up(&desk, source).inspect_err(|error| {
+            let _ = desk.book().end(Event::new(Action::RunEnd).refused(format!("{error:#}")), true);
+        })
+    }
 
-        let policy = source(&self.definition.policy, &self.definition.policy_text, root);
-        self.supervisor
-            .send(&FromKeeper::Begin { policy, roots: std::mem::take(&mut self.roots) }, vec![shared.into()])?;
+    fn set_up(&mut self, desk: &Desk, policy: PolicySource) -> Result<()> {
+        let (roots, limits) = (std::mem::take(&mut self.roots), clerk::limits(&self.definition.config.records));
+        let decisions = desk.book().decisions(1)?;
+        self.supervisor.send(&FromKeeper::Begin { policy, roots, limits }, vec![decisions.into()])?;
         match self.supervisor.receive()?.0 {
             ToKeeper::Ready => Ok(()),
             ToKeeper::Failed(reason) => bail!("the supervisor cannot start: {reason}"),
-            ToKeeper::Denials(_) => bail!("the supervisor spoke out of turn"),
+            _ => bail!("the supervisor spoke out of turn"),
         }
     }
 
-    /// Delivers changes to the policy until the workload or a part ends. Then ends the rest, and records why.
+    /// Serves until the workload or a part ends. Then ends the rest, and records why.
     /// `is_safe` refuses a path that the workload could change.
     pub fn watch(
-        mut self,
+        self,
         watched: Watched,
         root: OwnedFd,
         mounts: Option<MountWatch>,
         is_safe: impl Fn(&Path) -> Result<()>,
     ) -> Result<()> {
         let Watched { workload, netfence, supervisor, stderr } = watched;
-        let followed = self.follow(&[&workload, &netfence, &supervisor], root, mounts, is_safe);
+        let (desk, key) = self.journal.context("the run never began")?;
+        let services = Services::start(self.paths, self.definition, &desk, key).inspect_err(|error| {
+            let cause = format!("the keeper failed: {error:#}");
+            farewell::failure(&stderr, &cause);
+            let _ = desk.book().end(Event::new(Action::RunEnd).refused(cause), false);
+        })?;
+        let mut watch = Watch { supervisor: self.supervisor, desk, services, stderr, failure: None };
+        let follower = Follower::new(self.paths, self.definition, root, &is_safe);
+        let served = watch.serve([&workload, &netfence, &supervisor], follower, mounts);
         let _ = pidfd_send_signal(&workload, Signal::KILL);
+        if let Some(error) = served.err().filter(|error| !wire::is_hang_up(error)) {
+            watch.failure = Some(format!("the keeper failed: {error}"));
+        }
 
         // The supervisor's last words come before it has finished, and an engine does not wait long for them.
-        let mut reported =
-            followed.err().filter(|error| !wire::is_hang_up(error)).map(|error| format!("the keeper failed: {error}"));
-        while wait_for_any(&[&self.supervisor], Some(&GRACE))? {
-            match self.supervisor.try_receive() {
-                Ok((ToKeeper::Denials(denials), _)) => farewell::denials(&stderr, &self.run.box_name, &denials),
-                Ok((ToKeeper::Failed(reason), _)) => reported = Some(format!("the supervisor failed: {reason}")),
-                _ => break,
-            }
-        }
+        // One that left a message unread shows as a reset first, and only then as what it had said.
+        while is_readable(&watch.supervisor, GRACE)? && (watch.hear().is_ok() || watch.hear().is_ok()) {}
+        let Watch { desk, mut services, stderr, failure, .. } = watch;
         let endings = [reap("netfence", &netfence)?, reap("supervisor", &supervisor)?];
-        let failure = reported.or(endings.into_iter().flatten().next());
+        let has_supervisor_finished = endings[1].is_none();
+        let failure = failure.or(endings.into_iter().flatten().next());
         failure.iter().for_each(|cause| farewell::failure(&stderr, cause));
         drop(stderr);
-        let journal = self.journal.context("the run never began")?;
-        Ok(Journal::new(journal, self.run)?.run_ended(failure.as_deref())?)
-    }
 
-    fn follow(
+        desk.end();
+        services.stop();
+        let ended = failure.into_iter().fold(Event::new(Action::RunEnd), Event::refused);
+        let sealed = desk.book().end(ended, has_supervisor_finished);
+        services.finish();
+        Ok(sealed?)
+    }
+}
+
+/// The keeper's loop.
+struct Watch {
+    supervisor: Channel<FromKeeper, ToKeeper>,
+    desk: Desk,
+    services: Services,
+    stderr: OwnedFd,
+    failure: Option<String>,
+}
+
+impl Watch {
+    /// Returns when one of `processes` has ended.
+    fn serve(
         &mut self,
-        processes: &[&OwnedFd],
-        root: OwnedFd,
+        processes: [&OwnedFd; 3],
+        mut follower: Follower,
         mounts: Option<MountWatch>,
-        is_safe: impl Fn(&Path) -> Result<()>,
     ) -> io::Result<()> {
-        let [mut policy, mut config] = self.definition.polled.clone();
-        let mut in_force = self.definition.policy.hash().to_owned();
+        let mut next_look = Instant::now() + follower.pause();
         loop {
-            let pause = if policy.is_settling() || config.is_settling() { SETTLE } else { POLL };
-            let mut polled: Vec<PollFd> =
-                processes.iter().map(|process| PollFd::new(*process, PollFlags::IN)).collect();
+            let room = if self.supervisor.is_backed_up() { PollFlags::OUT } else { PollFlags::empty() };
+            let posted = self.desk.posted();
+            let mut polled = Vec::from(processes.map(|process| PollFd::new(process, PollFlags::IN)));
+            polled.extend([PollFd::new(&self.supervisor, PollFlags::IN | room), PollFd::new(&posted, PollFlags::IN)]);
             polled.extend(mounts.iter().map(|mounts| PollFd::new(&mounts.table, PollFlags::PRI)));
-            retry_on_intr(|| poll(&mut polled, Some(&pause)))?;
-            match (polled.iter().position(|polled| !polled.revents().is_empty()), &mounts) {
-                (Some(index), _) if index < processes.len() => return Ok(()),
-                (Some(_), Some(mounts)) => (mounts.repair)()?,
-                _ => {}
+            let pause = Timespec::try_from(next_look.saturating_duration_since(Instant::now())).ok();
+            retry_on_intr(|| poll(&mut polled, pause.as_ref()))?;
+            let [workload, netfence, supervisor, has_spoken, has_post, has_mounted] = std::array::from_fn(|index| {
+                polled.get(index).is_some_and(|polled| !(polled.revents() - PollFlags::OUT).is_empty())
+            });
+            if workload || netfence || supervisor {
+                return Ok(());
+            }
+            if let Some(mounts) = mounts.as_ref().filter(|_| has_mounted) {
+                (mounts.repair)()?;
+            }
+            if has_spoken {
+                self.hear()?;
+            }
+            for (message, descriptors) in if has_post { self.desk.take_posted() } else { Vec::new() } {
+                self.supervisor.post(&message, descriptors)?;
             }
             self.supervisor.flush()?;
-            if config.has_changed() {
-                let reason = format!("the change to {} needs a restart of the container", config.path.display());
-                self.supervisor.post(&FromKeeper::Declined(reason), vec![])?;
+            if Instant::now() >= next_look {
+                follower.look(&self.desk);
+                next_look = Instant::now() + follower.pause();
             }
-            if !policy.has_changed() {
-                if policy.is_held_back() {
-                    let reason = format!(
-                        "{} is still open for writing, and will be loaded once it is closed",
-                        policy.path.display()
-                    );
-                    self.supervisor.post(&FromKeeper::Declined(reason), vec![])?;
-                }
-                continue;
-            }
-            let loaded = is_safe(&policy.path).and_then(|()| load(&policy.path, Policy::parse));
-            if !policy.is_unchanged() || loaded.as_ref().is_ok_and(|(_, new)| new.hash() == in_force) {
-                continue;
-            }
-            let reload = loaded.and_then(|(text, new)| {
-                self.definition.check(&new)?;
-                versions::keep(self.paths, &self.run.box_name, new.hash(), &text)?;
-                in_force = new.hash().to_owned();
-                let note = needs_restart(&self.definition.policy, &new);
-                Ok(FromKeeper::Reload { policy: source(&new, &text, &root), note })
-            });
-            self.supervisor.post(&reload.unwrap_or_else(|error| FromKeeper::Declined(format!("{error:#}"))), vec![])?;
         }
     }
-}
 
-/// A policy with its links resolved under the container's `root`.
-fn source(policy: &Policy, text: &str, root: &OwnedFd) -> PolicySource {
-    let link = |path: String| {
-        let found = open_in_root(root, Path::new(&path)).ok()?;
-        let real = fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()?.to_str()?.to_owned();
-        (real != path).then_some((path, real))
-    };
-    PolicySource { text: text.to_owned(), links: policy.binary_paths().into_iter().filter_map(link).collect() }
-}
-
-fn wait_for_any(processes: &[&impl AsFd], limit: Option<&Timespec>) -> io::Result<bool> {
-    let mut polled: Vec<PollFd> = processes.iter().map(|process| PollFd::new(*process, PollFlags::IN)).collect();
-    Ok(retry_on_intr(|| poll(&mut polled, limit))? > 0)
+    fn hear(&mut self) -> io::Result<()> {
+        match self.supervisor.try_receive()? {
+            (ToKeeper::Denials(denials), _) => farewell::denials(&self.stderr, &self.desk.run().box_name, &denials),
+            (ToKeeper::Failed(reason), _) => self.failure = Some(format!("the supervisor failed: {reason}")),
+            (message, descriptors) => self.services.hear(message, descriptors)?,
+        }
+        Ok(())
+    }
 }
 
 /// Waits for a part to end, and says what was wrong with its end, if anything.
 fn reap(name: &str, part: &OwnedFd) -> io::Result<Option<String>> {
-    let finished = wait_for_any(&[part], Some(&GRACE))?;
+    let finished = is_readable(part, GRACE)?;
     if !finished {
         pidfd_send_signal(part, Signal::KILL)?;
     }

@@ -29,3 +29,32 @@ pub const HOST: &str = "server.address";
 pub const PORT: &str = "server.port";
 pub const PROGRAM: &str = "process.executable.path";
 pub const PID: &str = "process.pid";
+pub const ANCESTORS: &str = "agent_box.ancestors";
+pub const RULES: &str = "agent_box.rules";
+pub const HAS_QUERY: &str = "agent_box.has_query";
+pub const UPGRADE: &str = "agent_box.upgrade";
+
+// Of a span.
+pub const STATUS: &str = "http.response.status_code";
+pub const SENT: &str = "agent_box.bytes_sent";
+pub const RECEIVED: &str = "agent_box.bytes_received";
+
+// Of other events.
+pub const OUTCOME: &str = "agent_box.outcome";
+pub const LINKS: &str = "agent_box.links";
+pub const NUMBER: &str = "agent_box.run_number";
+pub const KEY: &str = "agent_box.public_key";
+pub const INTERVAL: &str = "agent_box.interval";
+pub const CHECKPOINT: &str = "agent_box.checkpoint";
+pub const SIGNATURE: &str = "agent_box.signature";
+pub const COUNT: &str = "agent_box.count";
+pub const COUNTED: &str = "agent_box.counted";
+pub const SINCE: &str = "agent_box.since";
+pub const UNTIL: &str = "agent_box.until";
+pub const OF_RUN: &str = "agent_box.of_run";
+pub const PART: &str = "agent_box.part";
+pub const IOSTREAM: &str = "log.iostream";
+pub const ARGUMENTS: &str = "process.command_args";
+pub const PARENT_PID: &str = "process.parent_pid";
+pub const PARENT: &str = "agent_box.parent";
+pub const FILE: &str = "file.path";

@@ -6,21 +6,24 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, Error as _, IntoDeserializer};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny, IntoDeserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, Result, Value};
 
 use crate::attribute;
-use crate::event::{Action, Verdict};
+use crate::decision::Verdict;
+use crate::event::Action;
 
 /// One record. Its texts may come from the workload.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub run: String,
+    pub id: String,
+    /// From 1 in each stream of a run.
     pub sequence: u64,
     pub time: SystemTime,
     pub action: Action,
-    /// Absent from the start and end of a run.
+    /// Of decisions, file denials and counts of them.
     pub verdict: Option<Verdict>,
     pub program: Option<String>,
     pub host: Option<String>,
@@ -36,10 +39,18 @@ pub struct Entry {
     pub reason: Option<String>,
     pub fix: Option<String>,
     pub truncated: bool,
+    /// Of an event: it failed, or was refused.
+    pub is_refused: bool,
+    fields: Vec<(String, Value)>,
     body: Box<RawValue>,
 }
 
 impl Entry {
+    /// Any flat attribute.
+    pub fn field(&self, key: &str) -> Option<&Value> {
+        self.fields.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
     /// The time in RFC 3339, UTC.
     pub fn timestamp(&self) -> impl Display {
         humantime::format_rfc3339_millis(self.time)
@@ -51,8 +62,12 @@ impl Entry {
     }
 }
 
+/// A line of spans has no entries.
 pub fn parse_line(line: &[u8]) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
+    if line.starts_with(br#"{"resourceSpans":"#) {
+        return serde_json::from_slice(line).map(|IgnoredAny| entries);
+    }
     for logs in serde_json::from_slice::<Export>(line)?.resource_logs {
         let run = logs.resource.attributes.required(attribute::RUN)?;
         for record in logs.scope_logs.into_iter().flat_map(|scope| scope.log_records) {
@@ -127,6 +142,7 @@ impl LogRecord<'_> {
         let text = |key| attributes.text(key).map(str::to_owned);
         Ok(Entry {
             run: run.to_owned(),
+            id: attributes.required(attribute::ID)?.to_owned(),
             sequence: number(attributes.required(attribute::SEQUENCE)?)?,
             time: SystemTime::UNIX_EPOCH + Duration::from_nanos(number(self.time_unix_nano)?),
             action: word(attributes.required(attribute::ACTION)?)?,
@@ -145,6 +161,8 @@ impl LogRecord<'_> {
             reason: text(attribute::REASON),
             fix: text(attribute::FIX),
             truncated: attributes.get(attribute::TRUNCATED).is_some(),
+            is_refused: attributes.text(attribute::OUTCOME) == Some("refused"),
+            fields: self.attributes.0.into_iter().map(KeyValue::into_plain).collect::<Result<_>>()?,
             body: self.body,
         })
     }
@@ -168,6 +186,12 @@ impl Attributes<'_> {
     }
 }
 
+impl KeyValue<'_> {
+    fn into_plain(self) -> Result<(String, Value)> {
+        Ok((self.key.to_owned(), self.value.into_plain()?))
+    }
+}
+
 impl AnyValue<'_> {
     fn into_plain(self) -> Result<Value> {
         match self {
@@ -175,9 +199,7 @@ impl AnyValue<'_> {
             Self::Number(digits) => number::<i64>(digits).map(Value::from),
             Self::Flag(flag) => Ok(flag.into()),
             Self::Array { values } => values.into_iter().map(Self::into_plain).collect(),
-            Self::Object { values } => {
-                values.into_iter().map(|pair| Ok((pair.key, pair.value.into_plain()?))).collect()
-            }
+            Self::Object { values } => values.into_iter().map(KeyValue::into_plain).collect(),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Streams the records of a box or a run from its folder.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, File};
+use std::fmt;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::{fmt, vec};
 
 use crate::entry::{self, Entry};
+use crate::stream::{Stream, about, if_present, segments, sorted_children};
 
 /// What a journal yields.
 #[derive(Debug)]
@@ -41,15 +42,13 @@ impl fmt::Display for Damage {
     }
 }
 
-/// Yields records run by run, oldest first. After its end, [`Self::refresh`] queues what was written since.
+/// Yields records run by run, oldest first, with a run's streams merged by time. Spans and the agent's own signals are
+/// left out. After its end, [`Self::refresh`] queues what was written since.
 pub struct Reader {
     folder: Folder,
     following: bool,
-    positions: BTreeMap<PathBuf, Position>,
-    queue: VecDeque<PathBuf>,
-    current: Option<(PathBuf, BufReader<File>)>,
-    line: Vec<u8>,
-    entries: vec::IntoIter<Entry>,
+    positions: Positions,
+    runs: VecDeque<Vec<Lane>>,
 }
 
 enum Folder {
@@ -57,10 +56,20 @@ enum Folder {
     Run(PathBuf),
 }
 
+type Positions = BTreeMap<PathBuf, Position>;
+
 #[derive(Clone, Copy, Default)]
 struct Position {
     offset: u64,
     line: u64,
+}
+
+/// What is left to read of one stream.
+#[derive(Default)]
+struct Lane {
+    files: VecDeque<PathBuf>,
+    current: Option<(PathBuf, BufReader<File>)>,
+    items: VecDeque<Item>,
 }
 
 impl Reader {
@@ -85,65 +94,78 @@ impl Reader {
             Folder::Run(run) => vec![run.clone()],
         };
         for run in runs {
-            for file in sorted_children(&run)?.into_iter().filter(|file| is_journal(file)) {
-                let read = self.positions.get(&file).map_or(0, |position| position.offset);
-                if fs::metadata(&file).map_err(|error| about(&file, error))?.len() > read {
-                    self.queue.push_back(file);
+            let mut lanes = BTreeMap::<Stream, Lane>::new();
+            for segment in segments(&run)?.into_iter().filter(|segment| segment.stream != Stream::Agent) {
+                let read = self.positions.get(&segment.path).map_or(0, |position| position.offset);
+                let file = if_present(segment.path.metadata()).map_err(about("read", &segment.path))?;
+                if file.is_some_and(|file| file.len() > read) {
+                    lanes.entry(segment.stream).or_default().files.push_back(segment.path);
                 }
             }
+            self.runs.push_back(lanes.into_values().collect());
         }
         Ok(())
     }
 
     fn new(folder: Folder) -> io::Result<Self> {
-        let mut reader = Self {
-            folder,
-            following: false,
-            positions: BTreeMap::new(),
-            queue: VecDeque::new(),
-            current: None,
-            line: Vec::new(),
-            entries: vec::IntoIter::default(),
-        };
+        let mut reader = Self { folder, following: false, positions: BTreeMap::new(), runs: VecDeque::new() };
         reader.refresh()?;
         Ok(reader)
     }
 
     fn read(&mut self) -> io::Result<Option<Item>> {
-        loop {
-            if let Some(entry) = self.entries.next() {
-                return Ok(Some(Item::Entry(Box::new(entry))));
+        while let Some(lanes) = self.runs.front_mut() {
+            for lane in lanes.iter_mut() {
+                lane.fill(&mut self.positions, self.following).inspect_err(|_| lane.current = None)?;
             }
+            lanes.retain(|lane| !lane.items.is_empty());
+            let time = |lane: &&mut Lane| match &lane.items[0] {
+                Item::Entry(entry) => Some(entry.time),
+                Item::Damage(_) => None,
+            };
+            if let Some(lane) = lanes.iter_mut().min_by_key(time) {
+                return Ok(lane.items.pop_front());
+            }
+            self.runs.pop_front();
+        }
+        Ok(None)
+    }
+}
+
+impl Lane {
+    /// Reads until there is an item, or no more to read.
+    fn fill(&mut self, positions: &mut Positions, following: bool) -> io::Result<()> {
+        while self.items.is_empty() {
             let Some((path, file)) = &mut self.current else {
-                let Some(path) = self.queue.pop_front() else { return Ok(None) };
-                let mut file = File::open(&path).map_err(|error| about(&path, error))?;
-                file.seek(SeekFrom::Start(self.positions.get(&path).map_or(0, |position| position.offset)))?;
-                self.current = Some((path, BufReader::with_capacity(64 * 1024, file)));
+                let Some(path) = self.files.pop_front() else { break };
+                if let Some(mut file) = if_present(File::open(&path)).map_err(about("read", &path))? {
+                    file.seek(SeekFrom::Start(positions.get(&path).map_or(0, |position| position.offset)))?;
+                    self.current = Some((path, BufReader::with_capacity(64 * 1024, file)));
+                }
                 continue;
             };
-            self.line.clear();
-            let length = file.read_until(b'\n', &mut self.line).map_err(|error| about(path, error))?;
-            let is_finished = self.line.pop_if(|last| *last == b'\n').is_some();
-            if length == 0 || (self.following && !is_finished) {
-                self.current = None;
-                continue;
-            }
-            let position = self.positions.entry(path.clone()).or_default();
-            position.offset += length as u64;
-            position.line += 1;
-            match entry::parse_line(&self.line) {
-                Ok(entries) => self.entries = entries.into_iter(),
-                Err(error) => {
-                    let kind = if error.is_eof() { DamageKind::Torn } else { DamageKind::Corrupt(error.to_string()) };
-                    let damage = Damage { file: path.clone(), line: position.line, kind };
-                    if !is_finished {
-                        // A live writer may yet add the rest, which is no line of its own.
-                        self.current = None;
+            let mut line = Vec::new();
+            let length = file.read_until(b'\n', &mut line).map_err(about("read", path))?;
+            let is_finished = line.pop_if(|last| *last == b'\n').is_some();
+            if is_finished || (length > 0 && !following) {
+                let position = positions.entry(path.clone()).or_default();
+                position.offset += length as u64;
+                position.line += 1;
+                match entry::parse_line(&line) {
+                    Ok(entries) => self.items.extend(entries.into_iter().map(|entry| Item::Entry(entry.into()))),
+                    Err(error) => {
+                        let kind =
+                            if error.is_eof() { DamageKind::Torn } else { DamageKind::Corrupt(error.to_string()) };
+                        self.items.push_back(Item::Damage(Damage { file: path.clone(), line: position.line, kind }));
                     }
-                    return Ok(Some(Item::Damage(damage)));
                 }
             }
+            if !is_finished {
+                // A live writer may yet add the rest, which is no line of its own.
+                self.current = None;
+            }
         }
+        Ok(())
     }
 }
 
@@ -151,25 +173,6 @@ impl Iterator for Reader {
     type Item = io::Result<Item>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read().inspect_err(|_| self.current = None).transpose()
+        self.read().transpose()
     }
-}
-
-pub(crate) fn is_journal(file: &Path) -> bool {
-    let name = file.file_name().and_then(|name| name.to_str());
-    name.is_some_and(|name| name.starts_with("records") && name.ends_with(".jsonl"))
-}
-
-pub(crate) fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut children: Vec<PathBuf> = match fs::read_dir(folder) {
-        Ok(children) => children.map(|child| Ok(child?.path())).collect::<io::Result<_>>()?,
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
-        Err(error) => return Err(about(folder, error)),
-    };
-    children.sort();
-    Ok(children)
-}
-
-fn about(path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
 }

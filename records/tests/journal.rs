@@ -1,87 +1,54 @@
 //! What is written can be read back, by us and by OpenTelemetry's own types.
 
-use std::fs::{self, File, OpenOptions};
+mod common;
+
+use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use agent_box_records::*;
+use common::*;
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use serde_json::json;
-use tempfile::{TempDir, tempdir};
 
-const CONNECTION: Connection =
-    Connection { pid: 7, program: "/usr/bin/curl", host: "api.example.com", port: 443, policy: "abc" };
-const ALLOWED: Decision =
-    Decision { verdict: Verdict::Allowed, request: None, rule: Some("api"), credential: None, reason: None };
-const REASON: Reason = Reason { cause: "no_rule", message: "no \"rule\"\n", fix: Some("add one") };
-
-fn file(box_dir: &TempDir, run: &str) -> PathBuf {
-    let run_dir = box_dir.path().join("runs").join(run);
-    fs::create_dir_all(&run_dir).unwrap();
-    run_dir.join("records.jsonl")
-}
+const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
 
 fn append(path: &Path) -> File {
-    OpenOptions::new().create(true).read(true).append(true).open(path).unwrap()
-}
-
-fn info(run: &str) -> RunInfo {
-    RunInfo { box_name: "dev".into(), run: run.into(), container: "c0".into(), image: Some("debian".into()) }
-}
-
-fn open(box_dir: &TempDir, run: &str) -> Journal {
-    Journal::new(append(&file(box_dir, run)), &info(run)).unwrap()
-}
-
-fn write(journal: &mut Journal, decisions: &[Decision]) {
-    let subject = journal.subject(&CONNECTION);
-    decisions.iter().for_each(|decision| journal.stage(&subject, decision));
-    journal.commit().unwrap();
-}
-
-fn request<'a>(method: &'a str, path: &'a str) -> Decision<'a> {
-    Decision { request: Some(Request { method, scheme: "https", path, operation: None }), ..ALLOWED }
-}
-
-fn entries(box_dir: &TempDir) -> Vec<Entry> {
-    let entry = |item| match item {
-        Ok(Item::Entry(entry)) => *entry,
-        other => panic!("{other:?}"),
-    };
-    Reader::of_box(box_dir.path()).unwrap().map(entry).collect()
+    File::options().append(true).open(path).unwrap()
 }
 
 fn outline(reader: &mut Reader) -> Vec<String> {
     let outline = |item| match item {
-        Item::Entry(entry) => format!("{}-{}", entry.run, entry.sequence),
+        Item::Entry(entry) => entry.id,
         Item::Damage(Damage { line, kind: DamageKind::Torn, .. }) => format!("torn {line}"),
         Item::Damage(Damage { line, .. }) => format!("corrupt {line}"),
     };
     reader.map(Result::unwrap).map(outline).collect()
 }
 
-fn whole_run() -> TempDir {
-    let box_dir = tempdir().unwrap();
-    open(&box_dir, "r1").run_started("abc").unwrap();
-    let with = |verdict, decision| Decision { verdict, reason: Some(REASON), ..decision };
-    let decisions = [
-        ALLOWED,
-        Decision { credential: Some("github"), ..request("GET", "/user") },
+fn whole_run() -> Host {
+    let host = Host::new(Limits::NONE);
+    let mut run = host.begin("r1");
+    run.write(&[
+        allowed(),
+        Decision { credential: Some("github"), other_rules: &["api".into(), "more".into()], ..request("GET", "/user") },
         with(Verdict::Denied, request("PROPFIND", "/")),
         with(Verdict::Audited, request("POST", "/")),
-        with(Verdict::Denied, ALLOWED),
-        with(Verdict::Failed, ALLOWED),
-    ];
-    write(&mut open(&box_dir, "r1"), &decisions);
-    open(&box_dir, "r1").run_ended(Some("the netfence died")).unwrap();
-    box_dir
+        with(Verdict::Denied, allowed()),
+        with(Verdict::Failed, allowed()),
+    ]);
+    run.book.record(&Event::new(Action::ProgramStart).with(attribute::PID, 7u32));
+    run.end();
+    host
 }
 
 #[test]
 fn each_line_is_an_otlp_export_request() {
-    let mut scopes = Vec::new();
-    for line in fs::read_to_string(file(&whole_run(), "r1")).unwrap().lines() {
+    let (host, mut scopes) = (whole_run(), Vec::new());
+    let files = segments(&host.run_dir("r1")).unwrap();
+    for line in String::from_iter(files.iter().map(|file| fs::read_to_string(&file.path).unwrap())).lines() {
         let export: ExportLogsServiceRequest = serde_json::from_str(line).unwrap();
         let logs = &export.resource_logs[0].scope_logs[0];
         for record in &logs.log_records {
@@ -91,91 +58,130 @@ fn each_line_is_an_otlp_export_request() {
         }
         scopes.push(format!("{} {}", logs.scope.as_ref().unwrap().name, logs.log_records.len()));
     }
-    assert_eq!(scopes, ["agent-box.control 1", "agent-box.decisions 6", "agent-box.control 1"]);
+    assert_eq!(scopes, ["agent-box.control 1", "agent-box.control 1", "agent-box.decisions 6", "agent-box.activity 1"]);
 }
 
 #[test]
-fn bodies_are_ocsf_events_numbered_across_writers() {
-    let entries = entries(&whole_run());
+fn bodies_are_ocsf_events_and_streams_are_merged_by_time() {
+    let host = whole_run();
+    let entries = host.entries();
     let events: Vec<_> = entries.iter().map(|entry| entry.ocsf().unwrap()).collect();
     let types: Vec<_> = events.iter().map(|event| event["type_uid"].as_u64().unwrap()).collect();
-    assert_eq!(types, [600203, 400101, 400203, 400299, 400206, 400105, 400104, 600204]);
-    assert_eq!(events[7]["metadata"]["uid"], "r1-8");
+    assert_eq!(types, [600203, 400101, 400203, 400299, 400206, 400105, 400104, 100701, 600204]);
+    assert_eq!([6, 7, 8].map(|index| &events[index]["metadata"]["uid"]), ["r1-6", "r1-a1", "r1-c2"]);
     assert_eq!(events[2]["http_request"], json!({"http_method": "GET", "url": {"scheme": "https", "path": "/user"}}));
     assert_eq!(events[2]["dst_endpoint"], json!({"hostname": "api.example.com", "port": 443}));
     assert_eq!(entries[2].credential.as_deref(), Some("github"));
+    assert_eq!(entries[2].field(attribute::RULES), Some(&json!(["api", "more"])));
     assert_eq!((entries[3].reason.as_deref(), entries[3].fix.as_deref()), (Some(REASON.message), REASON.fix));
+    assert_eq!(latest(&host.run_dir("r1")).unwrap().unwrap().action, Action::RunEnd);
 }
 
 #[test]
-fn the_latest_record_is_found_from_the_end() {
-    let last = latest(&whole_run().path().join("runs/r1")).unwrap().unwrap();
-    assert_eq!(last.action, Action::RunEnd);
+fn a_span_has_the_ids_of_its_record_and_the_trace_of_its_caller() {
+    let host = Host::new(Limits::NONE);
+    let mut run = host.begin("r1");
+    let mut traced = request("GET", "/");
+    traced.request.as_mut().unwrap().parent = Parent::parse(TRACEPARENT.as_bytes());
+    let subject = run.journal.subject(&CONNECTION);
+    for span in [traced, allowed(), allowed()].map(|decision| run.journal.stage(&subject, &decision).unwrap()) {
+        run.journal.end_span(&span, Ending { status: Some(200), sent: 3, received: 5, has_failed: false });
+    }
+    run.journal.stage_spans();
+    run.commit();
+
+    let text = fs::read_to_string(host.file("r1", Stream::Decisions)).unwrap();
+    let (logs, spans) = text.split_once('\n').unwrap();
+    let logs: ExportLogsServiceRequest = serde_json::from_str(logs).unwrap();
+    let spans: ExportTraceServiceRequest = serde_json::from_str(spans).unwrap();
+    let (logs, spans) =
+        (&logs.resource_logs[0].scope_logs[0].log_records, &spans.resource_spans[0].scope_spans[0].spans);
+    assert!(logs.iter().map(|it| (&it.trace_id, &it.span_id)).eq(spans.iter().map(|it| (&it.trace_id, &it.span_id))));
+    assert!(spans[1].trace_id != spans[2].trace_id && spans[1].span_id != spans[2].span_id);
+    assert_eq!(
+        format!("00-{}-{}-01", hex::encode(&spans[0].trace_id), hex::encode(&spans[0].links[0].span_id)),
+        TRACEPARENT
+    );
+    assert_eq!(spans[0].parent_span_id, spans[0].links[0].span_id);
+    assert_eq!(host.entries().len(), 4);
+}
+
+#[test]
+fn a_malformed_traceparent_is_ignored() {
+    let zero = TRACEPARENT.replace("00f067aa0ba902b7", "0000000000000000");
+    let [longer, signed] = [format!("{TRACEPARENT}-1"), TRACEPARENT.replace("-4", "-+")];
+    for bad in ["", &TRACEPARENT[1..], &TRACEPARENT.to_uppercase(), &zero, &longer, &signed] {
+        assert_eq!(Parent::parse(bad.as_bytes()), None, "{bad}");
+    }
+    assert!(Parent::parse(longer.replacen("00", "01", 1).as_bytes()).is_some());
 }
 
 #[test]
 fn a_long_value_is_cut_between_characters_and_marked() {
-    let box_dir = tempdir().unwrap();
+    let host = Host::new(Limits::NONE);
     let path = format!("/{}", "é".repeat(MAX_VALUE_BYTES));
-    write(&mut open(&box_dir, "r1"), &[request("GET", &path), request("GET", "/")]);
-    let entries = entries(&box_dir);
-    assert_eq!(entries[0].path.as_deref(), Some(&path[..MAX_VALUE_BYTES - 1]));
-    assert_eq!(entries[0].ocsf().unwrap()["metadata"]["is_truncated"], true);
-    assert_eq!([entries[0].truncated, entries[1].truncated], [true, false]);
+    let mut run = host.begin("r1");
+    run.write(&[request("GET", &path), request("GET", "/")]);
+    run.book.record(&Event::new(Action::ProgramStart).with(attribute::ARGUMENTS, vec![path.clone(); 64]));
+    let entries = host.entries();
+    assert_eq!(entries[1].path.as_deref(), Some(&path[..MAX_VALUE_BYTES - 1]));
+    assert_eq!(entries[1].ocsf().unwrap()["metadata"]["is_truncated"], true);
+    assert_eq!(entries[3].field(attribute::ARGUMENTS), Some(&json!([&path[..MAX_VALUE_BYTES - 1]])));
+    assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.truncated)), [false, true, false, true]);
 }
 
 #[test]
 fn a_large_batch_spreads_over_short_lines() {
-    let box_dir = tempdir().unwrap();
-    write(&mut open(&box_dir, "r1"), &[ALLOWED; 500]);
-    open(&box_dir, "r1").run_ended(None).unwrap();
-    assert!(fs::read_to_string(file(&box_dir, "r1")).unwrap().lines().all(|line| line.len() < 64 * 1024));
-    assert!(entries(&box_dir).iter().map(|entry| entry.sequence).eq(1..=501));
+    let host = Host::new(Limits::NONE);
+    host.begin("r1").write(&[allowed(); 500]);
+    assert!(fs::read_to_string(host.file("r1", Stream::Decisions)).unwrap().lines().all(|line| line.len() < 64 * 1024));
+    assert!(host.entries()[1..].iter().map(|entry| entry.sequence).eq(1..=500));
 }
 
 #[test]
-fn a_line_cut_at_any_byte_is_torn_and_writing_goes_on_after_it() {
-    let box_dir = tempdir().unwrap();
-    write(&mut open(&box_dir, "r1"), &[request("GET", "/é\n")]);
-    let path = file(&box_dir, "r1");
+fn a_line_cut_at_any_byte_is_torn_and_a_corrupt_one_is_reported_in_its_place() {
+    let host = Host::new(Limits::NONE);
+    host.begin("r1").write(&[request("GET", "/é\n")]);
+    let path = host.file("r1", Stream::Decisions);
     let line = fs::read(&path).unwrap();
+    let read = |more: &[u8]| {
+        fs::write(&path, [&line, more].concat()).unwrap();
+        outline(&mut Reader::of_box(&host.dir()).unwrap())
+    };
     for cut in 1..line.len() - 1 {
-        append(&path).set_len(line.len() as u64).unwrap();
-        append(&path).write_all(&line[..cut]).unwrap();
-        assert_eq!(outline(&mut Reader::of_box(box_dir.path()).unwrap()), ["r1-1", "torn 2"], "at {cut}");
+        assert_eq!(read(&line[..cut]), ["r1-c1", "r1-1", "torn 2"], "at {cut}");
     }
-    open(&box_dir, "r1").run_ended(None).unwrap();
-    assert_eq!(outline(&mut Reader::of_box(box_dir.path()).unwrap()), ["r1-1", "torn 2", "r1-2"]);
+    assert_eq!(read(b"\xff\n{\"resourceLogs\":[]}\n"), ["r1-c1", "r1-1", "corrupt 2", "corrupt 3"]);
 }
 
 #[test]
-fn a_corrupt_line_is_reported_in_its_place() {
-    let box_dir = tempdir().unwrap();
-    open(&box_dir, "r1").run_started("abc").unwrap();
-    append(&file(&box_dir, "r1")).write_all(b"\xff\n{\"resourceLogs\":[]}\n").unwrap();
-    open(&box_dir, "r1").run_ended(None).unwrap();
-    assert_eq!(outline(&mut Reader::of_box(box_dir.path()).unwrap()), ["r1-1", "corrupt 2", "corrupt 3", "r1-2"]);
-}
+fn a_follower_and_a_cursor_wait_for_whole_lines() {
+    let host = Host::new(Limits::NONE);
+    host.begin("r1");
+    let path = host.file("r1", Stream::Control);
+    let (line, mut lines) = (fs::read(&path).unwrap(), Vec::new());
+    fs::write(&path, &line[..100]).unwrap();
+    let mut reader = Reader::of_box(&host.dir()).unwrap().following(true);
+    let cursor = Cursor::default().read(&host.run_dir("r1"), Stream::Control, 1, &mut lines).unwrap().next;
+    assert!(outline(&mut reader).is_empty() && lines.is_empty());
 
-#[test]
-fn a_follower_waits_for_whole_lines_and_finds_new_runs() {
-    let box_dir = tempdir().unwrap();
-    open(&box_dir, "r1").run_started("abc").unwrap();
-    let line = fs::read(file(&box_dir, "r1")).unwrap();
-    fs::write(file(&box_dir, "r1"), &line[..100]).unwrap();
-    let mut reader = Reader::of_box(box_dir.path()).unwrap().following(true);
-    assert!(outline(&mut reader).is_empty());
-
-    append(&file(&box_dir, "r1")).write_all(&line[100..]).unwrap();
-    open(&box_dir, "r2").run_started("abc").unwrap();
+    append(&path).write_all(&line[100..]).unwrap();
+    host.begin("r2");
+    assert_eq!(cursor.read(&host.run_dir("r1"), Stream::Control, 1, &mut lines).unwrap().next.records, 1);
+    assert_eq!(lines, line);
     reader.refresh().unwrap();
-    assert_eq!(outline(&mut reader), ["r1-1", "r2-1"]);
+    assert_eq!(outline(&mut reader), ["r1-c1", "r2-c1"]);
     reader.refresh().unwrap();
     assert!(outline(&mut reader).is_empty());
 }
 
 #[test]
-fn a_failed_write_is_an_error() {
-    let mut journal = Journal::new(append(Path::new("/dev/full")), &info("r1")).unwrap();
-    assert_eq!(journal.run_started("abc").unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+fn a_failed_write_is_an_error_and_becomes_a_gap() {
+    let mut journal = Journal::new(append(Path::new("/dev/full")), &info("r1"), &Limits::NONE);
+    for _ in 0..3 {
+        journal.stage(&journal.subject(&CONNECTION), &allowed());
+        assert_eq!(journal.commit().unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    }
+    let [gap] = &journal.take_counts()[..] else { panic!() };
+    assert_eq!((gap.action, gap.field(attribute::COUNT)), (Action::Gap, Some(&Field::Number(3))));
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use config::{Grant, Host, Policy};
 use http::uri::Authority;
-use records::{Decision, Subject, Verdict};
+use records::{Action, Decision, Event, Subject, attribute};
 use rustix::io::Errno;
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
@@ -69,8 +69,9 @@ enum Plan {
 impl Supervisor {
     pub fn subject(&self, caller: &Caller, host: &Host, port: u16, policy: &Policy) -> Subject {
         let program = caller.programs.first().map_or("", String::as_str);
+        let ancestors = caller.programs.get(1..).unwrap_or_default();
         let (host, policy) = (&host.to_string(), policy.hash());
-        self.recorder.subject(records::Connection { pid: caller.pid, program, host, port, policy })
+        self.recorder.subject(records::Connection { pid: caller.pid, program, ancestors, host, port, policy })
     }
 
     pub fn grant(&self, caller: &Caller, host: &Host, port: u16, policy: &Policy) -> Result<Grant, Refusal> {
@@ -94,7 +95,7 @@ pub fn decide(supervisor: &Rc<Supervisor>, caller: Caller, destination: SocketAd
     let decision = match grant {
         Ok(grant) => {
             let rule = Some(grant.rule());
-            let decision = Decision { verdict: Verdict::Allowed, request: None, rule, credential: None, reason: None };
+            let decision = Decision { rule, ..Decision::default() };
             let staged = recorder.allow(&subject, decision);
             Ok((grant, staged))
         }
@@ -211,6 +212,15 @@ impl Connection {
 
     pub fn refuse(&self, request: Option<records::Request>, refusal: &Refusal) -> Staged<'_> {
         self.supervisor.recorder.refuse(&self.standing.subject.borrow(), request, refusal)
+    }
+
+    /// Raises a refusal to a Detection Finding, besides its own record.
+    #[allow(dead_code)]
+    pub fn finding(&self, refusal: &Refusal) {
+        let finding = Event::new(Action::Finding).refused(&refusal.message).with(attribute::CAUSE, refusal.cause);
+        let finding = finding.with(attribute::HOST, self.host.to_string()).with(attribute::PORT, self.port);
+        let program = self.caller.programs.first().map_or("", String::as_str);
+        self.supervisor.recorder.event(finding.with(attribute::PROGRAM, program).with(attribute::PID, self.caller.pid));
     }
 
     pub fn needs_inspection(&self, grant: &Grant) -> bool {

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use records::{Decision, Verdict};
+use records::Decision;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -69,7 +69,7 @@ async fn accept(supervisor: Rc<Supervisor>, listener: TcpListener, port: u16, op
 async fn serve(supervisor: &Supervisor, mut visitor: TcpStream, peer: SocketAddr, port: u16) {
     let recorder = &supervisor.recorder;
     let subject = recorder.visitor(peer, port, supervisor.policy.get().hash());
-    let decision = Decision { verdict: Verdict::Allowed, request: None, rule: None, credential: None, reason: None };
+    let decision = Decision::default();
     let Ok(permit) = recorder.allow(&subject, decision).written().await else { return reset_on_close(&visitor) };
     let mut server = match connect(&permit, supervisor.netfence.sockets().await, port).await {
         Ok(server) => server,

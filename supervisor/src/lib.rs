@@ -59,7 +59,7 @@ struct Supervisor {
     ledger: Rc<budget::Ledger>,
     netfence: calls::Netfence,
     names: names::Names,
-    recorder: recorder::Recorder,
+    recorder: Rc<recorder::Recorder>,
     authority: Authority,
     credentials: credentials::Credentials,
     dialler: upstream::Dialler,

@@ -46,7 +46,10 @@ pub fn run(setup: Setup) -> io::Result<()> {
         let resolver = Resolver::new(resolv_conf, hosts);
         let supervisor = Rc::new(begin(&mut keeper, run, config, &placeholders, authority, resolver)?);
         keeper.send(&ToKeeper::Ready, Vec::new())?;
-        LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, &mut keeper))
+        let served = LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, &mut keeper));
+        // The tasks are gone by now, and their spans have ended.
+        let told = supervisor.recorder.last_words().iter().try_for_each(|message| keeper.send(message, Vec::new()));
+        served.and(told.map_err(lost_keeper))
     });
     if let Err(error) = &result {
         let _ = keeper.post(&ToKeeper::Failed(error.to_string()), Vec::new());
@@ -63,20 +66,21 @@ pub(crate) fn begin(
     resolver: Resolver,
 ) -> io::Result<Supervisor> {
     let (mut secrets, mut identities, mut proxy_secret) = (BTreeMap::new(), BTreeMap::new(), None);
-    let (source, roots, journal) = loop {
+    let (source, roots, limits, journal) = loop {
         match keeper.receive().map_err(lost_keeper)? {
             (FromKeeper::Credential { name, value }, _) => drop(secrets.insert(name, value)),
             (FromKeeper::ProxySecret(secret), _) => proxy_secret = Some(secret),
             // Checked below: the keeper learns of a failure only once it has said everything.
             (FromKeeper::ClientCertificate { name, chain, key }, _) => drop(identities.insert(name, (chain, key))),
-            (FromKeeper::Begin { policy, roots }, mut descriptors) => break (policy, roots, descriptors.pop()),
-            (FromKeeper::Reload { .. } | FromKeeper::Declined(_), _) => return Err(out_of_turn()),
+            (FromKeeper::Begin { policy, roots, limits }, mut descriptors) => {
+                break (policy, roots, limits, descriptors.pop());
+            }
+            _ => return Err(out_of_turn()),
         };
     };
     let policy = InForce::new(source)?;
     let journal = journal.ok_or_else(|| io::Error::other("the keeper sent no journal"))?;
-    let journal = Journal::new(journal.into(), &run)
-        .map_err(|error| io::Error::other(format!("the journal cannot be read: {error}")))?;
+    let journal = Journal::new(journal.into(), &run, &limits);
     let identify =
         |(name, (chain, key)): (String, (Vec<u8>, _))| Identity::new(&name, &chain, &key).map(|it| (name, it));
     let tls = Tls::new(roots, identities.into_iter().map(identify).collect::<io::Result<_>>()?);
@@ -90,7 +94,7 @@ pub(crate) fn begin(
         names: Default::default(),
         credentials: Credentials::new(config.credentials.clone(), placeholders, secrets)?,
         config,
-        recorder: Recorder::new(journal, placeholders),
+        recorder: Recorder::new(journal, placeholders).into(),
         authority,
         dialler: Dialler { resolver, tls, proxy },
         pool: Rc::default(),
@@ -106,6 +110,7 @@ async fn serve(
     keeper: &mut Keeper,
 ) -> io::Result<()> {
     ingress::start(supervisor, listeners)?;
+    supervisor.recorder.start();
     // A task of its own is polled only when the netfence speaks, not on every turn.
     let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence));
     tokio::select! {
@@ -121,19 +126,33 @@ async fn serve(
     Ok(())
 }
 
-/// Keeps the policy current. Fails when the keeper's channel closes.
+/// Keeps the policy current, and the keeper informed. Fails when the keeper's channel closes.
 async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
     let socket = readiness(keeper)?;
     loop {
+        let is_backed_up = keeper.is_backed_up();
         tokio::select! {
             biased;
             received = socket.async_io(Interest::READABLE, || keeper.try_receive()) => {
-                match received.map_err(lost_keeper)?.0 {
+                let (message, mut descriptors) = received.map_err(lost_keeper)?;
+                match message {
+                    FromKeeper::Segment(number) => supervisor.recorder.rotate(number, descriptors.pop()),
+                    FromKeeper::JournalFull(is_full) => supervisor.recorder.set_full(is_full),
                     FromKeeper::Reload { policy, note } => supervisor.install(Some(policy), note.as_deref())?,
                     FromKeeper::Credential { name, value } => supervisor.credentials.rotate(&name, value)?,
                     FromKeeper::Declined(reason) => supervisor.decline(&reason),
                     _ => return Err(out_of_turn()),
                 }
+            }
+            message = supervisor.recorder.next_message(), if !is_backed_up => {
+                keeper.post(&message, Vec::new()).map_err(lost_keeper)?;
+            }
+            _ = socket.writable(), if is_backed_up => {
+                let flushed = socket.try_io(Interest::WRITABLE, || match keeper.flush() {
+                    Ok(()) if keeper.is_backed_up() => Err(io::ErrorKind::WouldBlock.into()),
+                    flushed => Ok(flushed),
+                });
+                flushed.unwrap_or(Ok(())).map_err(lost_keeper)?;
             }
             () = supervisor.policy.expiry() => supervisor.install(None, Some("a rule has expired"))?,
         }

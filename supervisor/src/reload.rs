@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, SystemTime};
 
 use config::Policy;
-use records::Reload;
+use records::{Action, Event};
 use tokio::time::sleep;
 use wire::PolicySource;
 
@@ -61,14 +61,16 @@ impl Supervisor {
         }
         let policy = compile(&self.policy.source.borrow())?;
         self.policy.policy.replace(policy.clone());
-        self.recorder.reload(&Reload { policy: policy.hash(), is_refused: false, note });
+        // A policy takes effect even if this cannot be written, since it may be narrower; decisions carry its hash.
+        let loaded = self.policy.source.borrow().recorded_as(Action::Reload, policy.hash());
+        self.recorder.event(note.into_iter().fold(loaded, Event::message));
         let open: Vec<Rc<Connection>> = self.policy.open.borrow().values().filter_map(Weak::upgrade).collect();
         open.iter().for_each(|connection| connection.judge_again(&policy));
         Ok(())
     }
 
     pub fn decline(&self, reason: &str) {
-        self.recorder.reload(&Reload { policy: self.policy.get().hash(), is_refused: true, note: Some(reason) });
+        self.recorder.event(Event::new(Action::ReloadRefused).refused(reason));
     }
 }
 

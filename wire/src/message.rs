@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use records::{Action, Event, Limits, Progress, attribute};
 use serde::{Deserialize, Serialize};
 
 use crate::Secret;
@@ -68,6 +69,14 @@ pub struct PolicySource {
     pub links: Vec<(String, String)>,
 }
 
+impl PolicySource {
+    /// The record of its coming into force.
+    pub fn recorded_as(&self, action: Action, hash: &str) -> Event {
+        let links = self.links.iter().flat_map(|(link, real)| [link.clone(), real.clone()]);
+        Event::new(action).with(attribute::POLICY, hash).with(attribute::LINKS, Vec::from_iter(links))
+    }
+}
+
 /// From the keeper to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromKeeper {
@@ -87,8 +96,12 @@ pub enum FromKeeper {
         key: Secret,
     },
     /// Ends the set-up. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
-    /// Descriptor: the journal, open for appending.
-    Begin { policy: PolicySource, roots: Vec<u8> },
+    /// Descriptor: the first segment of decisions, open for appending.
+    Begin { policy: PolicySource, roots: Vec<u8>, limits: Limits },
+    /// Decisions are to go on in the segment of this number. Descriptor: that file, open for appending.
+    Segment(u32),
+    /// Whether retention is unable to make room, so that no decision can be recorded.
+    JournalFull(bool),
     /// A policy to replace the one in force. `note` names what of it needs a restart.
     Reload { policy: PolicySource, note: Option<String> },
     /// A change to the box's files is not taken up, for this reason.
@@ -102,6 +115,10 @@ pub enum ToKeeper {
     Ready,
     /// The supervisor is about to exit for this reason.
     Failed(String),
+    /// For the keeper to record.
+    Event(Event),
+    /// How far the decisions have been written, for the keeper to sign.
+    Written(Progress),
     /// The workload has ended, and this much was denied.
     Denials(Denials),
 }

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use config::amend::{self, Access, Operation, Wish};
 use config::{BoxName, Cause, Target};
 use keeper::Paths;
-use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Verdict};
+use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Stream, Verdict};
 
 /// On these, a denied connection was almost surely for HTTP.
 const WEB_PORTS: [u16; 2] = [80, 443];
 
-pub fn is_denial(entry: &Entry) -> bool {
-    matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
+fn is_denial(entry: &Entry) -> bool {
+    entry.action.stream() == Stream::Decisions && matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))
 }
 
 /// The command that allows a denial, if one does. It names the record, so it holds no text of the workload's.

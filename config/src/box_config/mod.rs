@@ -5,6 +5,7 @@ mod credential;
 mod destination;
 mod habits;
 mod placeholder;
+mod records;
 mod schema;
 mod secrets;
 mod source;
@@ -19,6 +20,7 @@ pub use command::{Commands, SecretCommand};
 pub use credential::Credential;
 pub use destination::Destination;
 pub use habits::Habits;
+pub use records::Records;
 pub use source::SecretSource;
 pub use telemetry::{Collector, Include, RECEIVER, Sink, Telemetry};
 pub use upstream::{ClientCertificate, Proxy, Upstream};
@@ -44,6 +46,8 @@ pub struct BoxConfig {
     pub upstream: Upstream,
     /// `[telemetry.LABEL]`.
     pub telemetry: BTreeMap<String, Telemetry>,
+    /// `[records]`.
+    pub records: Records,
     /// `[ingress]`.
     pub ingress: Ingress,
     /// `[sockets]`.
@@ -77,6 +81,7 @@ impl BoxConfig {
             upstream: Upstream::compile(source, &file.upstream)?,
             telemetry: telemetry::compile(source, &file.telemetry)?,
             agent_env: telemetry::variables(source, &file.agent.env, !file.telemetry.is_empty())?,
+            records: Records::compile(source, &file.records)?,
             ingress: Ingress { ports: ports(source, &file.ingress.ports)? },
             sockets: Sockets {
                 allow: file.sockets.allow.iter().map(|text| absolute_path(source, text)).collect::<Result<_, _>>()?,

@@ -18,6 +18,7 @@ pub struct File {
     pub commands: Commands,
     pub upstream: Upstream,
     pub(super) telemetry: BTreeMap<Text, super::telemetry::Table>,
+    pub records: super::records::Table,
     pub ingress: Ingress,
     pub sockets: Sockets,
     pub git: Git,

@@ -285,7 +285,7 @@ impl Refusal {
 impl Refusal {
     pub fn decision<'a>(&'a self, request: Option<Request<'a>>) -> Decision<'a> {
         let verdict = if self.status == StatusCode::BAD_GATEWAY { Verdict::Failed } else { Verdict::Denied };
-        Decision { verdict, request, rule: self.rule.as_deref(), credential: None, reason: Some(self.reason()) }
+        Decision { verdict, request, rule: self.rule.as_deref(), reason: Some(self.reason()), ..Decision::default() }
     }
 
     pub fn reason(&self) -> Reason<'_> {

@@ -156,7 +156,7 @@ fn sieve(connection: &Connection, response: &mut Response<Incoming>) -> Result<O
 }
 
 pub fn describe<'a>(route: &Route, method: &'a str, path: &'a str) -> records::Request<'a> {
-    records::Request { method, scheme: scheme(route).0, path, operation: None }
+    records::Request { method, scheme: scheme(route).0, path, ..Default::default() }
 }
 
 /// The scheme and its default port.
@@ -230,6 +230,7 @@ pub fn stage<'a>(
         verdict: if audited.is_some() { Verdict::Audited } else { Verdict::Allowed },
         request: Some(request),
         rule: Some(allowed.rule()),
+        other_rules: &[],
         credential,
         reason: audited.as_ref().map(Refusal::reason),
     };

@@ -30,7 +30,8 @@ async fn pair() -> (TcpStream, TcpStream) {
 /// A client and a server, with a session between them.
 async fn session() -> (TcpStream, TcpStream) {
     let (mut keeper, mut far) = Channel::pair().unwrap();
-    let begin = FromKeeper::Begin { policy: PolicySource { text: POLICY.into(), links: vec![] }, roots: vec![] };
+    let policy = PolicySource { text: POLICY.into(), links: vec![] };
+    let begin = FromKeeper::Begin { policy, roots: vec![], limits: records::Limits::NONE };
     keeper.send(&begin, vec![tempfile::tempfile().unwrap().into()]).unwrap();
     let run = RunInfo { box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None };
     let (authority, resolver) = (Authority::generate("r1").unwrap(), Resolver::new(None, None));

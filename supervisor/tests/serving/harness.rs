@@ -11,7 +11,7 @@ use std::time::Duration;
 use agent_box_supervisor::{Authority, Setup};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RData, RecordType};
-use records::{Entry, Item, Reader, RunInfo};
+use records::{Entry, Item, Limits, Reader, RunInfo};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -31,6 +31,7 @@ network_policies:
       - { host: '*.files.example.com', ports: [22, 80, 443] }
     binaries: [{ path: /usr/bin/curl }]
 ";
+const DECISIONS: &str = "records-decisions-000001.jsonl";
 const BOX: &str = r#"
 [credentials.api]
 secret = "secret://api"
@@ -53,7 +54,7 @@ pub struct Run {
 impl Run {
     pub fn start() -> Self {
         let mut run = Self::spawn();
-        let journal = File::options().create(true).read(true).append(true).open(run.dir.path().join("records.jsonl"));
+        let journal = File::options().create(true).read(true).append(true).open(run.dir.path().join(DECISIONS));
         assert!(matches!(run.begin(POLICY, journal.unwrap()), ToKeeper::Ready));
         run
     }
@@ -93,7 +94,9 @@ impl Run {
         let credential = FromKeeper::Credential { name: "api".into(), value: Secret::new(SECRET.into()) };
         self.keeper.send(&credential, Vec::new()).unwrap();
         let policy = PolicySource { text: policy.into(), links: Vec::new() };
-        self.keeper.send(&FromKeeper::Begin { policy, roots: Vec::new() }, vec![journal.into()]).unwrap();
+        self.keeper
+            .send(&FromKeeper::Begin { policy, roots: Vec::new(), limits: Limits::NONE }, vec![journal.into()])
+            .unwrap();
         self.keeper.receive().unwrap().0
     }
 
@@ -146,7 +149,7 @@ impl Run {
             other => panic!("{other:?}"),
         };
         let entries = Reader::of_run(self.dir.path()).unwrap().map(entry).collect();
-        (fs::read_to_string(self.dir.path().join("records.jsonl")).unwrap(), entries)
+        (fs::read_to_string(self.dir.path().join(DECISIONS)).unwrap(), entries)
     }
 
     /// Ends the run. Returns `action verdict [cause]` for each record.

@@ -216,8 +216,10 @@ fn a_request_is_in_the_journal_before_the_server_has_answered_it() {
     assert_eq!((&event["class_uid"], &event["metadata"]["version"]), (&4002.into(), &"1.8.0".into()), "{event}");
     assert_eq!(event["http_request"]["url"]["path"], format!("/slow/6000/{mark}"));
     for line in test_box.journal() {
+        let request: Value = serde_json::from_str(&line).unwrap();
         assert!(
-            serde_json::from_str::<Value>(&line).unwrap()["resourceLogs"].is_array() && !line.contains("token=value")
+            (request["resourceLogs"].is_array() || request["resourceSpans"].is_array())
+                && !line.contains("token=value")
         );
     }
 }

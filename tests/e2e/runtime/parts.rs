@@ -67,7 +67,7 @@ fn the_supervisor_is_a_sibling_container_with_only_the_engines_network() {
             .collect();
         files.sort();
         files.dedup();
-        assert_eq!(files, ["hosts", "null", "records.jsonl", "resolv.conf"]);
+        assert_eq!(files, ["hosts", "null", "records-decisions-000001.jsonl", "resolv.conf"]);
     });
 }
 

@@ -1,17 +1,20 @@
 //! Writes the decisions of one turn of the event loop at once, and turns written ones into permits.
 
+mod outbox;
+
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Poll;
 
-use records::{Connection, Decision, Journal, Reason, Reload, Request, Subject, Verdict, Visitor};
+use records::{Connection, Decision, Ending, Journal, Reason, Request, Span, Subject, Verdict, Visitor};
 
 use crate::refusal::Refusal;
 use crate::tally::Tally;
+use outbox::Outbox;
 
 /// Proof that a decision is in the journal. Nothing is resolved, dialled or forwarded without one.
 pub struct Permit(());
@@ -24,13 +27,27 @@ pub struct Recorder {
     batch: RefCell<Batch>,
     /// Each placeholder, and what records say in its stead.
     masks: Vec<(String, String)>,
+    outbox: Outbox,
     pub tally: RefCell<Tally>,
 }
 
 /// A decision that waits for its batch. Dropping it writes the batch, so no decision stays behind.
 pub struct Staged<'a> {
-    recorder: &'a Recorder,
+    recorder: &'a Rc<Recorder>,
     batch: Batch,
+    /// It ends with the write, unless a [`Trace`] has taken it.
+    span: Option<Span>,
+    ending: Ending,
+}
+
+/// The span of a permit, which lasts until this is dropped.
+pub struct Trace {
+    recorder: Rc<Recorder>,
+    span: Option<Span>,
+    pub status: Cell<Option<u16>>,
+    pub sent: Cell<u64>,
+    pub received: Cell<u64>,
+    pub has_failed: Cell<bool>,
 }
 
 /// A staged decision to let something through.
@@ -39,35 +56,48 @@ pub struct StagedPermit<'a>(Staged<'a>);
 impl Recorder {
     pub fn new(journal: Journal, placeholders: &BTreeMap<String, String>) -> Self {
         let masks = placeholders.iter().map(|(name, text)| (text.clone(), format!("<credential {name}>"))).collect();
-        Self { journal: RefCell::new(journal), batch: RefCell::default(), masks, tally: RefCell::default() }
+        Self {
+            journal: RefCell::new(journal),
+            batch: RefCell::default(),
+            masks,
+            outbox: Outbox::default(),
+            tally: RefCell::default(),
+        }
     }
 
     pub fn subject(&self, connection: Connection) -> Subject {
         let (host, program) = (self.mask(connection.host), self.mask(connection.program));
-        self.journal.borrow().subject(&Connection { host: &host, program: &program, ..connection })
+        let mut ancestors: Vec<String> = connection.ancestors.iter().map(|path| self.mask(path).into()).collect();
+        ancestors.dedup();
+        self.journal.borrow().subject(&Connection {
+            host: &host,
+            program: &program,
+            ancestors: &ancestors,
+            ..connection
+        })
     }
 
     pub fn visitor(&self, peer: SocketAddr, port: u16, policy: &str) -> Subject {
         self.journal.borrow().visitor(&Visitor { peer, port, policy })
     }
 
-    pub fn allow(&self, subject: &Subject, decision: Decision) -> StagedPermit<'_> {
+    pub fn allow(self: &Rc<Self>, subject: &Subject, decision: Decision) -> StagedPermit<'_> {
         StagedPermit(self.stage(subject, decision))
     }
 
-    pub fn refuse(&self, subject: &Subject, request: Option<Request>, refusal: &Refusal) -> Staged<'_> {
-        self.stage(subject, refusal.decision(request))
+    pub fn refuse(self: &Rc<Self>, subject: &Subject, request: Option<Request>, refusal: &Refusal) -> Staged<'_> {
+        let mut staged = self.stage(subject, refusal.decision(request));
+        staged.ending.status = request.map(|_| refusal.status.as_u16());
+        staged
     }
 
-    /// A policy takes effect even if this cannot be written, since it may be narrower; decisions carry its hash.
-    pub fn reload(&self, reload: &Reload) {
-        // Decisions that wait must learn how their own write went.
+    /// Commits outside any decision. Those that wait learn how their own write went.
+    fn commit(self: &Rc<Self>) {
         let batch = self.batch.borrow().clone();
-        drop(Staged { recorder: self, batch });
-        let _ = self.journal.borrow_mut().reload(reload);
+        drop(Staged { recorder: self, batch, span: None, ending: Ending::default() });
     }
 
-    fn stage(&self, subject: &Subject, decision: Decision) -> Staged<'_> {
+    fn stage(self: &Rc<Self>, subject: &Subject, decision: Decision) -> Staged<'_> {
         let (method, path, operation, message, fix);
         let mut decision = decision;
         if let Some(request) = decision.request {
@@ -83,8 +113,8 @@ impl Recorder {
                 self.tally.borrow_mut().count(&message);
             }
         }
-        self.journal.borrow_mut().stage(subject, &decision);
-        Staged { recorder: self, batch: self.batch.borrow().clone() }
+        let span = self.journal.borrow_mut().stage(subject, &decision);
+        Staged { recorder: self, batch: self.batch.borrow().clone(), span, ending: Ending::default() }
     }
 
     /// Some APIs take their key in the path, so a placeholder can turn up in what is recorded.
@@ -105,18 +135,37 @@ impl Staged<'_> {
     fn write(&self) -> &Result<(), Refusal> {
         self.batch.get_or_init(|| {
             self.recorder.batch.take();
-            self.recorder.journal.borrow_mut().commit().map_err(|error| Refusal::unrecorded(&error))
+            let committed = self.recorder.journal.borrow_mut().commit();
+            self.recorder.after_commit();
+            committed.map_err(|error| Refusal::unrecorded(&error))
         })
     }
 }
 
 impl Drop for Staged<'_> {
     fn drop(&mut self) {
-        self.write();
+        if self.write().is_ok() {
+            self.recorder.end_span(self.span.take(), self.ending);
+        }
+    }
+}
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        let (status, has_failed) = (self.status.get(), self.has_failed.get());
+        let ending = Ending { status, sent: self.sent.get(), received: self.received.get(), has_failed };
+        self.recorder.end_span(self.span.take(), ending);
     }
 }
 
 impl StagedPermit<'_> {
+    /// Keeps the decision's span open.
+    #[allow(dead_code)]
+    pub fn trace(&mut self) -> Trace {
+        let (recorder, span, zero) = (self.0.recorder.clone(), self.0.span.take(), Cell::default);
+        Trace { recorder, span, status: None.into(), sent: zero(), received: zero(), has_failed: false.into() }
+    }
+
     /// Like [`Staged::written`].
     pub async fn written(self) -> Result<Permit, Refusal> {
         back_of_the_queue().await;

@@ -1,65 +1,38 @@
-//! Renders an event as an OTLP log record: an OCSF event as its body, then the flat attributes.
+//! Renders a network decision.
 
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::time::SystemTime;
 
+use super::span::Span;
+use super::{OTHER_ACTIVITY, Renderer, close_record, open_body};
 use crate::attribute;
-use crate::event::{Action, Connection, Decision, Reload, Request, RunInfo, Verdict, Visitor};
+use crate::decision::{Connection, Decision, Request, Verdict, Visitor};
+use crate::event::Action;
 use crate::otlp::Json;
 
-const PRODUCT: &str = "agent-box";
-const OCSF_VERSION: &str = "1.8.0";
 const NETWORK_ACTIVITY: u32 = 4001;
 const HTTP_ACTIVITY: u32 = 4002;
-const APPLICATION_LIFECYCLE: u32 = 6002;
 /// In the order of OCSF's HTTP activity ids, from 1.
-const METHODS: [&str; 9] = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE", "PATCH"];
-const OTHER_ACTIVITY: u32 = 99;
+pub const METHODS: [&str; 9] = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE", "PATCH"];
 const INBOUND: u8 = 1;
 
 /// The part of a record that is the same for every decision on a connection, rendered once.
 pub struct Subject {
-    action: Action,
+    pub(crate) action: Action,
+    pub(crate) party: Rc<Party>,
     body: Json,
     attributes: Json,
 }
 
-/// A step in the life of a run.
-pub enum Control<'a> {
-    Started { policy: &'a str },
-    Ended { failure: Option<&'a str> },
-    Reload(Reload<'a>),
-}
-
-/// Holds what is the same for every record of a run, and numbers the records.
-pub struct Renderer {
-    run: RunInfo,
-    resource: Json,
-    metadata: Json,
-    sequence: u64,
-    id: String,
+/// What spans and counts say of a connection.
+pub struct Party {
+    pub host: String,
+    pub port: u16,
+    pub program: Option<String>,
 }
 
 impl Renderer {
-    /// The first record is number `last_sequence + 1`.
-    pub fn new(run: &RunInfo, last_sequence: u64) -> Self {
-        let resource = Json::of(|json| {
-            json.word(attribute::SERVICE, PRODUCT);
-            json.text(attribute::BOX, &run.box_name);
-            json.text(attribute::RUN, &run.run);
-            json.text(attribute::CONTAINER, &run.container);
-            json.optional_text(attribute::IMAGE, run.image.as_deref());
-        });
-        let metadata = Json::of(|json| {
-            json.word("version", OCSF_VERSION);
-            json.object("product", |product| product.word("name", PRODUCT));
-            json.words("profiles", &["host", "security_control"]);
-            json.text("log_name", &run.box_name);
-            json.text("correlation_uid", &run.run);
-        });
-        Self { run: run.clone(), resource, metadata, sequence: last_sequence, id: String::new() }
-    }
-
     pub fn subject(&self, connection: &Connection) -> Subject {
         let body = Json::of(|json| {
             json.object("actor", |actor| {
@@ -81,9 +54,12 @@ impl Renderer {
             json.number(attribute::PORT, connection.port);
             json.text(attribute::PROGRAM, connection.program);
             json.number(attribute::PID, connection.pid);
+            json.texts(attribute::ANCESTORS, connection.ancestors);
             json.text(attribute::POLICY, connection.policy);
         });
-        Subject { action: Action::Connect, body, attributes }
+        let party =
+            Party { host: connection.host.into(), port: connection.port, program: Some(connection.program.into()) };
+        Subject { action: Action::Connect, body, attributes, party: party.into() }
     }
 
     pub fn visitor(&self, visitor: &Visitor) -> Subject {
@@ -105,30 +81,23 @@ impl Renderer {
             json.number(attribute::PORT, visitor.port);
             json.text(attribute::POLICY, visitor.policy);
         });
-        Subject { action: Action::Ingress, body, attributes }
+        let party = Party { host: address, port: visitor.port, program: None };
+        Subject { action: Action::Ingress, body, attributes, party: party.into() }
     }
 
-    pub fn open_line(&self, json: &mut Json, scope: &'static str) {
-        json.raw(r#"{"resourceLogs":[{"resource":{"attributes":["#);
-        json.splice(&self.resource);
-        json.close(r#"]},"scopeLogs":[{"scope":{"name":""#);
-        json.raw(scope);
-        json.raw(r#""},"logRecords":["#);
-    }
-
-    pub fn close_line(json: &mut Json) {
-        json.close("]}]}]}\n");
-    }
-
-    pub fn decision(&mut self, json: &mut Json, subject: &Subject, decision: &Decision) {
-        let Decision { verdict, request, rule, credential, reason } = *decision;
+    pub fn decision(&mut self, json: &mut Json, subject: &Subject, decision: &Decision) -> Span {
+        let Decision { verdict, request, rule, other_rules, credential, reason } = *decision;
         let (action, class, activity) = match (request, verdict) {
             (Some(request), _) => (Action::Request, HTTP_ACTIVITY, method_id(request.method)),
             (None, Verdict::Allowed | Verdict::Audited) => (subject.action, NETWORK_ACTIVITY, 1),
             (None, Verdict::Failed) => (subject.action, NETWORK_ACTIVITY, 4),
             (None, Verdict::Denied) => (subject.action, NETWORK_ACTIVITY, 5),
         };
-        self.open_record(json, class, activity, verdict != Verdict::Allowed);
+        let start = SystemTime::now();
+        self.open_record(json, start, verdict != Verdict::Allowed);
+        let span = self.span(subject, decision, start);
+        span.ids(json);
+        open_body(json, class, activity, start, verdict != Verdict::Allowed);
         outcome(json, verdict);
         json.splice(&subject.body);
         if let Some(request) = request {
@@ -157,9 +126,15 @@ impl Renderer {
             json.text(attribute::METHOD, request.method);
             json.word(attribute::SCHEME, request.scheme);
             json.text(attribute::PATH, request.path);
+            let flags = [(attribute::HAS_QUERY, request.has_query), (attribute::UPGRADE, request.upgrades)];
+            flags.into_iter().filter(|(_, is_set)| *is_set).for_each(|(name, _)| json.flag(name));
         }
         json.optional_text(attribute::OPERATION, operation);
         json.optional_text(attribute::RULE, rule);
+        if other_rules.iter().any(|other| Some(&**other) != rule) {
+            let others = other_rules.iter().map(AsRef::as_ref).filter(|other| Some(*other) != rule);
+            json.texts(attribute::RULES, &Vec::from_iter(rule.into_iter().chain(others)));
+        }
         json.optional_text(attribute::CREDENTIAL, credential);
         if let Some(reason) = reason {
             json.text(attribute::CAUSE, reason.cause);
@@ -167,78 +142,8 @@ impl Renderer {
             json.optional_text(attribute::FIX, reason.fix);
         }
         close_record(json);
+        span
     }
-
-    pub fn control(&mut self, json: &mut Json, control: &Control) {
-        let (action, activity, policy, message, has_failed) = match *control {
-            Control::Started { policy } => (Action::RunStart, 3, Some(policy), None, false),
-            Control::Ended { failure } => (Action::RunEnd, 4, None, failure, failure.is_some()),
-            Control::Reload(Reload { policy, is_refused, note }) => {
-                (if is_refused { Action::ReloadRefused } else { Action::Reload }, 8, Some(policy), note, is_refused)
-            }
-        };
-        self.open_record(json, APPLICATION_LIFECYCLE, activity, has_failed);
-        json.number("status_id", if has_failed { 2u8 } else { 1 });
-        json.object("app", |app| {
-            app.text("uid", &self.run.container);
-            app.optional_text("name", self.run.image.as_deref());
-        });
-        if let Some(policy) = policy {
-            json.object("policy", |json| json.text("uid", policy));
-        }
-        json.optional_text("message", message);
-
-        self.open_attributes(json, action);
-        json.optional_text(attribute::POLICY, policy);
-        json.optional_text(attribute::REASON, message);
-        close_record(json);
-    }
-
-    /// Starts the next record and its body.
-    fn open_record(&mut self, json: &mut Json, class: u32, activity: u32, notable: bool) {
-        self.sequence = self.sequence.saturating_add(1);
-        self.id.clear();
-        self.id.extend([self.run.run.as_str(), "-", itoa::Buffer::new().format(self.sequence)]);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        // OpenTelemetry's WARN and INFO; OCSF's Medium and Informational.
-        let (severity_number, severity_id) = if notable { ("13", 3u8) } else { ("9", 1) };
-
-        json.truncated = self.resource.truncated;
-        json.raw(r#"{"timeUnixNano":""#);
-        json.raw(itoa::Buffer::new().format(now.as_nanos() as u64));
-        json.raw(r#"","severityNumber":"#);
-        json.raw(severity_number);
-        json.raw(r#","body":{"kvlistValue":{"values":["#);
-        json.number("class_uid", class);
-        json.number("category_uid", class / 1000);
-        json.number("activity_id", activity);
-        json.number("type_uid", class * 100 + activity);
-        json.number("time", now.as_millis() as u64);
-        json.number("severity_id", severity_id);
-    }
-
-    /// Ends the body with its metadata, which by now knows whether a text was cut.
-    fn open_attributes(&self, json: &mut Json, action: Action) {
-        json.object("metadata", |json| {
-            json.splice(&self.metadata);
-            json.text("uid", &self.id);
-            json.number("sequence", self.sequence);
-            if json.truncated {
-                json.flag("is_truncated");
-            }
-        });
-        json.close(r#"]}},"attributes":["#);
-        json.text(attribute::ID, &self.id);
-        json.number(attribute::SEQUENCE, self.sequence);
-        json.word(attribute::ACTION, action.as_str());
-    }
-}
-
-fn close_record(json: &mut Json) {
-    if json.truncated {
-        json.flag(attribute::TRUNCATED);
-    }
-    json.close("]},");
 }
 
 fn method_id(method: &str) -> u32 {

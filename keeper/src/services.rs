@@ -1,0 +1,48 @@
+//! The keeper's threads: where they start, hear from the supervisor, and stop.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::Result;
+use records::Key;
+use wire::ToKeeper;
+
+use crate::clerk::Clerk;
+use crate::{Definition, Desk, Paths};
+
+pub struct Services {
+    desk: Desk,
+    clerk: Option<JoinHandle<()>>,
+}
+
+impl Services {
+    /// Capabilities belong to threads, so this comes after the keeper has dropped its own. An error ends the run.
+    pub fn start(paths: &Paths, definition: &Definition, desk: &Desk, key: Arc<Key>) -> Result<Self> {
+        let clerk = Some(Clerk::start(paths, definition.config.records, desk, key)?);
+        Ok(Self {
+            // Each on a line of its own.
+            desk: desk.clone(),
+            clerk,
+        })
+    }
+
+    /// Runs on the keeper's loop, so it must not wait.
+    pub fn hear(&mut self, message: ToKeeper, _descriptors: Vec<OwnedFd>) -> io::Result<()> {
+        match message {
+            ToKeeper::Event(event) => self.desk.record(event),
+            ToKeeper::Written(progress) => self.desk.follow_decisions(Some(progress)),
+            _ => return Err(io::Error::other("the supervisor spoke out of turn")),
+        }
+        Ok(())
+    }
+
+    /// The workload and the other parts are gone, [`Desk::ended`] is readable, and the run's end is not yet recorded.
+    pub fn stop(&mut self) {
+        let _ = self.clerk.take().map(JoinHandle::join);
+    }
+
+    /// The run's end is recorded and sealed.
+    pub fn finish(self) {}
+}
