@@ -39,7 +39,7 @@ pub use box_config::{
 pub use box_config::{Collector, Include, RECEIVER, Sink, Telemetry};
 pub use box_config::{Commands, Habits, SecretCommand};
 pub use box_config::{Position, fill_in};
-pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling};
+pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant, Request, Ruling, recall};
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};
 pub use name::{BoxName, SecretName};

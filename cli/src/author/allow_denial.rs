@@ -4,13 +4,10 @@ use std::borrow::Cow;
 use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
-use config::amend::{self, Access, Operation, Wish};
+use config::amend::{self, Access, Operation, WEB_PORTS, Wish};
 use config::{BoxName, Cause, Target};
 use keeper::Paths;
 use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Stream, Verdict};
-
-/// On these, a denied connection was almost surely for HTTP.
-const WEB_PORTS: [u16; 2] = [80, 443];
 
 fn is_denial(entry: &Entry) -> bool {
     entry.action.stream() == Stream::Decisions && matches!(entry.verdict, Some(Verdict::Denied | Verdict::Audited))

@@ -1,15 +1,23 @@
 //! Adds to a policy's text the narrowest rule that allows something, and proves that nothing else changed.
 
+mod cut;
+mod learn;
 mod limits;
 mod operation;
 pub(crate) mod outline;
+mod pattern;
+mod prune;
 mod rule;
 mod splice;
 mod style;
 
 use serde_json::Value;
 
+pub use learn::{WEB_PORTS, Wishes};
+pub(crate) use limits::written;
 pub use operation::Operation;
+pub(crate) use pattern::pattern;
+pub use prune::prune;
 pub use style::inert;
 
 use crate::{Cause, Denial, Error, Host, Policy, Target};
@@ -132,7 +140,7 @@ pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
 }
 
 /// The document with its aliases and merge keys expanded.
-fn document(text: &str) -> Option<Value> {
+pub(crate) fn document(text: &str) -> Option<Value> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
         strict_booleans: true,

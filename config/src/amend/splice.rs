@@ -110,7 +110,7 @@ fn line_break(text: &str) -> &str {
     &text[..if text.starts_with("\r\n") { 2 } else { 1 }]
 }
 
-fn line_start(text: &str, at: usize) -> usize {
+pub fn line_start(text: &str, at: usize) -> usize {
     text[..at].rfind(['\r', '\n']).map_or(0, |found| found + 1)
 }
 

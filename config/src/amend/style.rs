@@ -39,7 +39,7 @@ impl Style {
         Self::Json.entry(key, value)
     }
 
-    fn entry(self, key: &str, value: &Value) -> String {
+    pub fn entry(self, key: &str, value: &Value) -> String {
         format!("{}: {}", self.key(key), self.value(value))
     }
 

@@ -8,6 +8,7 @@ mod explain;
 mod judge;
 mod outranked;
 mod read;
+pub mod recall;
 mod request;
 mod socket;
 

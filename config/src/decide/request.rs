@@ -128,7 +128,7 @@ impl Grant {
         Reader::new(protocol, holding.map(|ruled| ruled.rest).filter(|rest| rest.protocol == protocol).collect())
     }
 
-    fn protocol_of(&self, request: Request) -> Result<Protocol, Fault> {
+    pub(super) fn protocol_of(&self, request: Request) -> Result<Protocol, Fault> {
         if !self.is_mixed {
             return Ok(Protocol::Rest);
         }

@@ -75,6 +75,10 @@ impl Group {
         }
     }
 
+    pub fn endpoints(&self) -> &[Arc<Endpoint>] {
+        &self.endpoints
+    }
+
     /// The endpoints whose own `path` holds this one. Of `rest` endpoints without one, the first of each `enforcement`.
     pub fn holding<'a>(&'a self, path: &'a str) -> impl Iterator<Item = Ruled<'a>> {
         self.scopes.of(path).filter_map(move |at| self.ruled(*at, path))
