@@ -2,6 +2,7 @@
 
 mod decide;
 mod engines;
+mod export;
 mod jobs;
 mod nginx;
 mod proxy;
@@ -35,6 +36,7 @@ enum Row {
     Connections,
     Download,
     Http2,
+    Export,
     Events,
     Clone,
     Install,

@@ -56,18 +56,22 @@ pub fn report(args: &Args) -> Result<()> {
         ),
     ];
     let loads: Vec<_> = loads.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
-    if loads.is_empty() {
+    let exports = args.wants(Row::Export) && !args.baselines;
+    if loads.is_empty() && !exports {
         return Ok(());
     }
     let count = if args.baselines { 2 } else { 3 };
     let legs = &[Leg::Direct, Leg::Nginx, Leg::AgentBox][..count];
-    table::header(&["direct".into(), crate::nginx::start()?, "agent-box".into()][..count]);
+    let nginx = crate::nginx::start()?;
+    if !loads.is_empty() {
+        table::header(&["direct".into(), nginx, "agent-box".into()][..count]);
+    }
     let mount = format!("--volume={}:{CLIENT}:ro", std::env::current_exe()?.with_file_name("bench-load").display());
     let client = Client { program: &[CLIENT], mounts: &[mount], new_box: bench_box };
     for (_, flags, figures) in loads {
         client.compare(args, legs, &format!("{flags} --seconds={}", args.seconds), &figures)?;
     }
-    Ok(())
+    if exports { crate::export::report(args, &client) } else { Ok(()) }
 }
 
 impl Client<'_> {
@@ -105,7 +109,7 @@ impl Client<'_> {
         }
     }
 
-    fn run(&self, runtime: Runtime, engine_flags: &[String], host: &str, flags: &str) -> Result<Value> {
+    pub fn run(&self, runtime: Runtime, engine_flags: &[String], host: &str, flags: &str) -> Result<Value> {
         let engine_flags: Vec<_> = engine_flags.iter().chain(self.mounts).map(String::as_str).collect();
         let command: Vec<_> = self.program.iter().copied().chain([host]).chain(flags.split(' ')).collect();
         Ok(serde_json::from_str(Engine::Docker.run(runtime, &engine_flags, &command).ok())?)

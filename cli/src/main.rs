@@ -6,6 +6,7 @@ mod host;
 mod logs;
 mod policy;
 mod runc;
+mod ship;
 mod status;
 mod table;
 mod verify;
@@ -38,6 +39,8 @@ enum Command {
     Logs(logs::Args),
     /// Check that a box's records were not edited, removed or reordered
     Verify(verify::Args),
+    /// Send what ended runs have left to their boxes' telemetry targets
+    Ship(ship::Args),
     /// Check a policy, or try a request against it
     #[command(subcommand)]
     Policy(policy::Command),
@@ -60,6 +63,7 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
         Command::Verify(args) => return verify::run(&args, &Paths::discover()?),
+        Command::Ship(args) => ship::run(args, &Paths::discover()?)?,
         Command::Policy(command) => return Ok(policy::run(command)),
         Command::Runc(command) => return runc::run(*command, options),
     }

@@ -13,6 +13,7 @@ mod reload;
 mod run;
 mod secrets;
 mod services;
+pub mod ship;
 pub mod trust;
 mod versions;
 pub mod web;

@@ -68,6 +68,11 @@ impl Paths {
         self.journals().join(box_name).join("runs").join(run)
     }
 
+    /// Holds `LABEL/SIGNAL/RUN`, for each run that has yet to be shipped.
+    pub fn shipping(&self, box_name: &str) -> PathBuf {
+        self.journals().join(box_name).join("shipping")
+    }
+
     pub fn policy_version(&self, box_name: &str, hash: &str) -> PathBuf {
         self.journals().join(box_name).join("policies").join(format!("{hash}.yaml"))
     }

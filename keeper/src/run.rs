@@ -16,6 +16,7 @@ use wire::{Channel, FromKeeper, PolicySource, ToKeeper};
 use crate::desk::is_readable;
 use crate::follow::{self, Follower};
 use crate::services::Services;
+use crate::ship::Couriers;
 use crate::{Definition, Desk, Paths, clerk, farewell, secrets, trust, versions};
 
 /// How long a part may take to finish once the workload is gone.
@@ -28,6 +29,8 @@ pub struct Watched {
     pub supervisor: OwnedFd,
     /// The workload's own.
     pub stderr: OwnedFd,
+    /// In a box with targets, the pipe that brings the workload's own signals.
+    pub signals: Option<OwnedFd>,
 }
 
 /// What to do whenever the container's mounts change. If it fails, the run ends.
@@ -43,6 +46,7 @@ pub struct Keeper<'a> {
     supervisor: Channel<FromKeeper, ToKeeper>,
     roots: Vec<u8>,
     journal: Option<(Desk, Arc<Key>)>,
+    couriers: Couriers,
 }
 
 impl<'a> Keeper<'a> {
@@ -54,10 +58,11 @@ impl<'a> Keeper<'a> {
         extra_roots: &[u8],
         mut supervisor: Channel<FromKeeper, ToKeeper>,
     ) -> Result<Self> {
+        let couriers = Couriers::new(paths, definition)?;
         secrets::deliver(definition, &mut supervisor)?;
         let roots = [&trust::host_roots()?, extra_roots].concat();
         versions::keep(paths, &run.box_name, definition.policy.hash(), &definition.policy_text)?;
-        Ok(Self { paths, definition, run, supervisor, roots, journal: None })
+        Ok(Self { paths, definition, run, supervisor, roots, journal: None, couriers })
     }
 
     /// Opens the journal, delivers the policy with its links resolved under the container's `root`, and waits for the
@@ -79,6 +84,7 @@ impl<'a> Keeper<'a> {
 
     fn set_up(&mut self, desk: &Desk, policy: PolicySource) -> Result<()> {
         let (roots, limits) = (std::mem::take(&mut self.roots), clerk::limits(&self.definition.config.records));
+        self.couriers.owe(&self.run.run)?;
         let decisions = desk.book().decisions(1)?;
         self.supervisor.send(&FromKeeper::Begin { policy, roots, limits }, vec![decisions.into()])?;
         match self.supervisor.receive()?.0 {
@@ -97,13 +103,14 @@ impl<'a> Keeper<'a> {
         mounts: Option<MountWatch>,
         is_safe: impl Fn(&Path) -> Result<()>,
     ) -> Result<()> {
-        let Watched { workload, netfence, supervisor, stderr } = watched;
+        let Watched { workload, netfence, supervisor, stderr, signals } = watched;
         let (desk, key) = self.journal.context("the run never began")?;
-        let services = Services::start(self.paths, self.definition, &desk, key).inspect_err(|error| {
-            let cause = format!("the keeper failed: {error:#}");
-            farewell::failure(&stderr, &cause);
-            let _ = desk.book().end(Event::new(Action::RunEnd).refused(cause), false);
-        })?;
+        let services =
+            Services::start(self.paths, self.definition, &desk, key, self.couriers, signals).inspect_err(|error| {
+                let cause = format!("the keeper failed: {error:#}");
+                farewell::failure(&stderr, &cause);
+                let _ = desk.book().end(Event::new(Action::RunEnd).refused(cause), false);
+            })?;
         let mut watch = Watch { supervisor: self.supervisor, desk, services, stderr, failure: None };
         let follower = Follower::new(self.paths, self.definition, root, &is_safe);
         let served = watch.serve([&workload, &netfence, &supervisor], follower, mounts);

@@ -10,20 +10,30 @@ use records::Key;
 use wire::ToKeeper;
 
 use crate::clerk::Clerk;
+use crate::ship::{Couriers, Shipping};
 use crate::{Definition, Desk, Paths};
 
 pub struct Services {
     desk: Desk,
+    shipping: Shipping,
     clerk: Option<JoinHandle<()>>,
 }
 
 impl Services {
     /// Capabilities belong to threads, so this comes after the keeper has dropped its own. An error ends the run.
-    pub fn start(paths: &Paths, definition: &Definition, desk: &Desk, key: Arc<Key>) -> Result<Self> {
+    pub fn start(
+        paths: &Paths,
+        definition: &Definition,
+        desk: &Desk,
+        key: Arc<Key>,
+        couriers: Couriers,
+        signals: Option<OwnedFd>,
+    ) -> Result<Self> {
         let clerk = Some(Clerk::start(paths, definition.config.records, desk, key)?);
         Ok(Self {
             // Each on a line of its own.
             desk: desk.clone(),
+            shipping: couriers.start(desk, signals)?,
             clerk,
         })
     }
@@ -41,8 +51,12 @@ impl Services {
     /// The workload and the other parts are gone, [`Desk::ended`] is readable, and the run's end is not yet recorded.
     pub fn stop(&mut self) {
         let _ = self.clerk.take().map(JoinHandle::join);
+        // Last, after all that records.
+        self.shipping.stop();
     }
 
     /// The run's end is recorded and sealed.
-    pub fn finish(self) {}
+    pub fn finish(self) {
+        self.shipping.finish();
+    }
 }

@@ -61,7 +61,7 @@ impl Client {
             builder = builder.http2_prior_knowledge();
         }
         let host: Host = Url::parse(server)?.host_str().context("the URL has no host")?.parse()?;
-        if let Some(proxy) = upstream.proxy.as_ref().filter(|proxy| !proxy.exempts(&host) && !is_local(&host)) {
+        if let Some(proxy) = upstream.proxy.as_ref().filter(|proxy| !proxy.exempts(&host) && !host.is_loopback()) {
             builder = builder.proxy(through(proxy, proxy.secret.as_ref().map(read).transpose()?)?);
         }
         let client = builder.tls_backend_preconfigured(tls).build()?;
@@ -99,14 +99,6 @@ impl Drop for Client {
 fn cause(error: reqwest::Error) -> anyhow::Error {
     let stage = if error.is_connect() { "cannot connect" } else { "the request failed" };
     anyhow!("{stage}: {}", anyhow!(error.without_url()).root_cause())
-}
-
-/// A proxy's loopback is not this host's.
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Ip(address) => address.is_loopback(),
-        Host::Name(name) => name.as_str() == "localhost",
-    }
 }
 
 fn through(proxy: &config::Proxy, secret: Option<Secret>) -> Result<reqwest::Proxy> {

@@ -52,6 +52,8 @@ pub const COUNTED: &str = "agent_box.counted";
 pub const SINCE: &str = "agent_box.since";
 pub const UNTIL: &str = "agent_box.until";
 pub const OF_RUN: &str = "agent_box.of_run";
+/// The label of a `[telemetry]` table.
+pub const TARGET: &str = "agent_box.target";
 pub const PART: &str = "agent_box.part";
 pub const IOSTREAM: &str = "log.iostream";
 pub const ARGUMENTS: &str = "process.command_args";

@@ -18,6 +18,7 @@ use netfence::namespace::Fence;
 use netfence::sys;
 use nix::sched::{CloneFlags, setns};
 use records::RunInfo;
+use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
@@ -156,6 +157,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let (netfence_to_supervisor, supervisor_to_netfence) = Channel::<FromNetfence, ToNetfence>::pair()?;
     let (keeper_to_supervisor, supervisor_to_keeper) = Channel::<FromKeeper, ToKeeper>::pair()?;
     let keeper = pidfd(std::process::id() as i32)?;
+    let has_targets = !definition.config.telemetry.is_empty();
+    let (signals, signals_to_keeper) = has_targets.then(|| pipe_with(PipeFlags::CLOEXEC)).transpose()?.unzip();
 
     let netfence = spawn(CloneFlags::empty(), for_netfence, move |runtime| {
         let keep = [runtime.as_raw_fd(), gate.as_raw_fd(), netfence_to_supervisor.as_raw_fd(), keeper.as_raw_fd()];
@@ -165,7 +168,10 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         let filter = compiler.own(Profile::Netfence)?;
         let early = (!own_users).then(|| Fence::enter_new(None, &sysctls)).transpose()?;
         let [pidfd, _, _] = attached(runtime)?;
-        let fence = early.map_or_else(|| Fence::enter_new(Some(pidfd.as_fd()), &sysctls), Ok)?;
+        let mut fence = early.map_or_else(|| Fence::enter_new(Some(pidfd.as_fd()), &sysctls), Ok)?;
+        if has_targets {
+            fence.resolver.push(std::net::TcpListener::bind(config::RECEIVER)?.into());
+        }
         let setup =
             broker::Setup { fence, gate, supervisor: netfence_to_supervisor, workload: pidfd, keeper, unix_guard };
         let broker = Broker::confine(setup, workload, &filter).context("cannot confine the netfence")?;
@@ -177,7 +183,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
     let supervisor = spawn(namespaces, for_supervisor, move |runtime| {
         let keep = [runtime.as_raw_fd(), supervisor_to_netfence.as_raw_fd(), supervisor_to_keeper.as_raw_fd()];
-        confine::detach(c"box-supervisor", &[&keep[..], &engine_files].concat())?;
+        let pipe = signals_to_keeper.as_ref().map(AsRawFd::as_raw_fd);
+        confine::detach(c"box-supervisor", &[&keep[..], &engine_files, pipe.as_slice()].concat())?;
         sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
@@ -208,6 +215,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
             resolv_conf,
             hosts,
             ingress,
+            signals: signals_to_keeper,
         })?)
     })?;
 
@@ -215,7 +223,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
     let [workload, root, stderr] = attached(runtime)?;
     let guard = Guard::new(&workload, &root, repositories).context("cannot watch the container's mounts")?;
-    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr };
+    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr, signals };
     keeper.begin(&root)?;
     // The lease tells whether a policy file, whoever owns it, is still being written.
     confine::drop_to(

@@ -14,6 +14,7 @@ use wire::{CallId, Channel, FromNetfence, ToNetfence};
 
 use crate::connection::{self, Accepted};
 use crate::pins::Caller;
+use crate::signals::Signals;
 use crate::{Supervisor, dns, readiness};
 
 /// How many messages are read before open connections get their turn.
@@ -63,7 +64,11 @@ impl Netfence {
 }
 
 /// Returns when the netfence has closed its channel and all that it sent is read.
-pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence, FromNetfence>) -> io::Result<()> {
+pub async fn answer(
+    supervisor: Rc<Supervisor>,
+    mut netfence: Channel<ToNetfence, FromNetfence>,
+    mut signals: Option<Signals>,
+) -> io::Result<()> {
     let socket = readiness(&netfence)?;
     let accepted = &supervisor.netfence.accepted;
     let mut verdicts = Vec::new();
@@ -79,7 +84,10 @@ pub async fn answer(supervisor: Rc<Supervisor>, mut netfence: Channel<ToNetfence
         let mut is_drained = false;
         for _ in 0..BURST {
             match socket.try_io(Interest::READABLE, || netfence.try_receive()) {
-                Ok((FromNetfence::Resolver, sockets)) => dns::start(&supervisor, sockets)?,
+                Ok((FromNetfence::Resolver, mut sockets)) => {
+                    signals.take().and_then(|signals| Some(signals.start(sockets.pop()?))).transpose()?;
+                    dns::start(&supervisor, sockets)?;
+                }
                 Ok((FromNetfence::Connect { call, caller, destination, blocking }, _)) => {
                     let mut caller = Caller::unhashed(caller);
                     if !caller.is_pinned(&supervisor) {

@@ -29,6 +29,7 @@ mod recorder;
 mod refusal;
 mod relay;
 mod reload;
+mod signals;
 mod standing;
 mod tally;
 mod tunnel;

@@ -18,6 +18,7 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 use crate::credentials::Credentials;
 use crate::recorder::Recorder;
 use crate::reload::InForce;
+use crate::signals::Signals;
 use crate::upstream::{Dialler, Identity, Proxy, Resolver, Tls};
 use crate::{Authority, Supervisor, calls, ingress, limits, readiness};
 
@@ -37,16 +38,20 @@ pub struct Setup {
     pub hosts: Option<File>,
     /// From [`crate::listen`], one for each port of `[ingress]`.
     pub ingress: Vec<TcpListener>,
+    /// In a box with targets, the pipe that takes the workload's own signals to the keeper.
+    pub signals: Option<std::os::fd::OwnedFd>,
 }
 
 /// Serves until the netfence closes its channel. Any other end is an error, which the keeper is told if it still listens.
 pub fn run(setup: Setup) -> io::Result<()> {
-    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts, ingress } = setup;
+    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts, ingress, signals } =
+        setup;
     let result = runtime::Builder::new_current_thread().enable_io().enable_time().build().and_then(|runtime| {
         let resolver = Resolver::new(resolv_conf, hosts);
+        let signals = signals.map(|pipe| Signals::new(&run, pipe));
         let supervisor = Rc::new(begin(&mut keeper, run, config, &placeholders, authority, resolver)?);
         keeper.send(&ToKeeper::Ready, Vec::new())?;
-        let served = LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, &mut keeper));
+        let served = LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, signals, &mut keeper));
         // The tasks are gone by now, and their spans have ended.
         let told = supervisor.recorder.last_words().iter().try_for_each(|message| keeper.send(message, Vec::new()));
         served.and(told.map_err(lost_keeper))
@@ -107,12 +112,13 @@ async fn serve(
     supervisor: &Rc<Supervisor>,
     netfence: Channel<ToNetfence, FromNetfence>,
     listeners: Vec<TcpListener>,
+    signals: Option<Signals>,
     keeper: &mut Keeper,
 ) -> io::Result<()> {
     ingress::start(supervisor, listeners)?;
     supervisor.recorder.start();
     // A task of its own is polled only when the netfence speaks, not on every turn.
-    let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence));
+    let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence, signals));
     tokio::select! {
         biased;
         result = calls => result??,

@@ -6,6 +6,7 @@ mod clients;
 mod containerd;
 mod credentials;
 mod demo;
+mod export;
 mod hosts;
 mod install;
 mod lab;

@@ -26,7 +26,8 @@ pub struct Caller {
 /// From the netfence to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromNetfence {
-    /// Always first. Descriptors: the resolver's UDP socket and TCP listener, inside the fenced namespace.
+    /// Always first. Descriptors: the resolver's UDP socket and TCP listener, inside the fenced namespace; in a box
+    /// with targets, then the listener for the workload's own signals.
     Resolver,
     /// A TCP `connect()` to an address outside loopback is held until a [`ToNetfence`] answers it.
     Connect { call: CallId, caller: Caller, destination: SocketAddr, blocking: bool },

@@ -24,6 +24,10 @@ pub enum Signal {
 impl Signal {
     pub const ALL: [Self; 3] = [Self::Logs, Self::Traces, Self::Metrics];
 
+    pub fn name(self) -> &'static str {
+        &self.path()["/v1/".len()..]
+    }
+
     /// Where OTLP over HTTP posts it.
     pub fn path(self) -> &'static str {
         ["/v1/logs", "/v1/traces", "/v1/metrics"][self as usize]

@@ -80,6 +80,12 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
     }
     let writable = WritableMounts(shown.into_iter().filter(|shown| shown.writable).collect());
     trusted.iter().try_for_each(|path| writable.refuse_in(&host, path))?;
+    for (label, target) in &definition.config.telemetry {
+        if let config::Sink::File { path, .. } = &target.sink {
+            let refused = keeper::ship::locate(paths, path).and_then(|path| writable.refuse_in(&host, &path));
+            refused.with_context(|| format!("cannot use the destination of [telemetry.{label}]"))?;
+        }
+    }
     let code: BTreeSet<&PathBuf> = definition.code.iter().chain(&code).collect();
     code.iter()
         .try_for_each(|path| writable.refuse_in(&host, path))

@@ -79,6 +79,7 @@ impl Run {
             resolv_conf: None,
             hosts: file("hosts", HOSTS),
             ingress: Vec::new(),
+            signals: None,
         };
         let thread = thread::spawn(|| agent_box_supervisor::run(setup));
 
