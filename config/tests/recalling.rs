@@ -158,6 +158,12 @@ fn an_unused_endpoint_stays_if_it_restricts_one_that_stays() {
 }
 
 #[test]
+fn an_expired_rule_is_neither_renewed_nor_dropped() {
+    let before = text("{@, access: full}") + "    expires: 2020-01-01T00:00:00Z\n";
+    assert_eq!(draft(&before, &["", "GET /a"]), before);
+}
+
+#[test]
 fn json_and_anchors_keep_their_meaning() {
     let json = r#"{"version": 1, "network_policies": {
   "a": {"endpoints": [{"host": "api.example.com", "port": 443, "access": "full"}], "binaries": [{"path": "/**"}]},

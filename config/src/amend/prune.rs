@@ -27,9 +27,11 @@ pub fn prune(text: &str, policy: &Policy, usage: &Usage, spared: &[Host]) -> Str
     // What stays for its restrictions may be restricted in turn.
     let mut staying: Vec<&Endpoint> = all().filter(|it| used[it.position] || is_spared[it.position]).collect();
     let mut stays: Vec<bool> = used.iter().zip(&is_spared).map(|(used, spared)| *used || *spared).collect();
+    let mut restricted = vec![Vec::new(); policy.network.rules.len()];
     while let Some(other) = staying.pop() {
         for endpoint in all().filter(|it| it.position != other.position && restricts(it, other)) {
             kept[endpoint.position] = true;
+            restricted[endpoint.rule_index].push(other.rule_index);
             if !std::mem::replace(&mut stays[endpoint.position], true) {
                 staying.push(endpoint);
             }
@@ -41,7 +43,9 @@ pub fn prune(text: &str, policy: &Policy, usage: &Usage, spared: &[Host]) -> Str
         let Some(rule) = policy.network.rule(&grant.rule) else { continue };
         let is_kept = |index: usize| kept[rule.endpoints[index].position];
         let place = match grant.part {
-            Part::Rule | Part::Binary(_) if (0..rule.endpoints.len()).any(is_kept) => continue,
+            Part::Rule if (0..rule.endpoints.len()).any(is_kept) => continue,
+            Part::Binary(_) if rule.endpoints.iter().any(|it| is_spared[it.position]) => continue,
+            Part::Binary(_) if !may_lose_binaries(policy, usage, rule.endpoints[0].rule_index, &restricted) => continue,
             Part::Endpoint(index) | Part::Port(index, _) if is_kept(index) => continue,
             Part::Allow(index, _) if !may_lose_allows(&rule.endpoints[index], usage, &is_spared) => continue,
             Part::Rule => vec![],
@@ -80,6 +84,14 @@ fn restricts(endpoint: &Endpoint, other: &Endpoint) -> bool {
             }
             (one, two) => matches!((one, two), (Hosts::Addresses, Hosts::Addresses)),
         }
+}
+
+/// Whether the rules that this one restricts admit only programs that stay under it.
+fn may_lose_binaries(policy: &Policy, usage: &Usage, index: usize, restricted: &[Vec<usize>]) -> bool {
+    let rules = &policy.network.rules;
+    let staying = || rules[index].binaries.iter().enumerate().filter(|(at, _)| usage.binaries.contains(&(index, *at)));
+    let mut others = restricted[index].iter().filter(|other| **other != index).flat_map(|it| &rules[*it].binaries);
+    others.all(|other| staying().any(|(_, own)| own.pattern == other.pattern && own.pin == other.pin))
 }
 
 /// `rules` cannot be empty. And beside `allow_all_known_mcp_methods`, a rule that names a tool bars the others.

@@ -20,9 +20,7 @@ impl Style {
             (Self::Block, Value::Object(map)) => {
                 ("", ordered(map).flat_map(|(key, value)| self.lines(key, value, step)).collect(), None)
             }
-            (Self::Block, Value::Array(list)) => {
-                ("", list.iter().map(|entry| format!("- {}", self.value(entry))).collect(), None)
-            }
+            (Self::Block, Value::Array(list)) => ("", list.iter().flat_map(|it| self.item(it, step)).collect(), None),
             (Self::Json, Value::Object(map)) => {
                 let entries: Vec<_> =
                     ordered(map).map(|(key, value)| self.lines(key, value, step).join("\n")).collect();
@@ -32,6 +30,15 @@ impl Style {
         };
         let inner = inner.into_iter().map(|line| format!("{step}{line}"));
         std::iter::once(format!("{key}:{opening}")).chain(inner).chain(closing).collect()
+    }
+
+    /// One entry of a list in block style. An endpoint with several `rules` gets a line for each.
+    fn item(self, entry: &Value, step: &str) -> Vec<String> {
+        let Some(map) = entry.as_object().filter(|_| !entry["rules"][1].is_null()) else {
+            return vec![format!("- {}", self.value(entry))];
+        };
+        let lines = ordered(map).flat_map(|(key, value)| self.lines(key, value, step));
+        lines.enumerate().map(|(at, line)| format!("{} {line}", if at == 0 { '-' } else { ' ' })).collect()
     }
 
     /// One entry of a mapping, as JSON on one line.

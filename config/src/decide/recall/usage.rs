@@ -10,6 +10,7 @@ use crate::{
     policy::{
         endpoint::Endpoint,
         matcher::Effect,
+        network::Rule,
         protocol::Protocol,
         rest::{Access, Allows},
     },
@@ -24,7 +25,7 @@ pub struct Usage {
     /// By position.
     pub(crate) endpoints: Vec<Used>,
     /// By the index of the rule and of the binary.
-    binaries: HashSet<(usize, usize)>,
+    pub(crate) binaries: HashSet<(usize, usize)>,
     /// The sets of endpoints, by position, that have granted a connection together.
     granting: HashSet<Vec<usize>>,
     keeps_patterns: bool,
@@ -157,7 +158,9 @@ impl Usage {
         let (needed, document) = (self.needed(policy), amend::document(text).unwrap_or_default());
         let describe = |endpoint: &Endpoint| describe(endpoint, amend::written(policy, &document, endpoint));
         let mut all = Vec::new();
-        for (at, rule) in policy.network.rules.iter().enumerate() {
+        // An expired rule grants nothing, and is what says why its traffic is denied.
+        let is_live = |rule: &Rule| rule.expiry.is_none_or(|expiry| !expiry.has_passed);
+        for (at, rule) in policy.network.rules.iter().enumerate().filter(|(_, rule)| is_live(rule)) {
             let mut add = |part, what| all.push(Unused { rule: rule.key.to_string(), part, what });
             if !rule.endpoints.iter().any(|endpoint| needed[endpoint.position]) {
                 let places = rule.endpoints.iter().map(|endpoint| describe(endpoint));
