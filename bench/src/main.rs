@@ -6,6 +6,7 @@ mod export;
 mod jobs;
 mod nginx;
 mod proxy;
+mod report;
 mod start;
 mod table;
 
@@ -24,6 +25,9 @@ struct Args {
     /// How long one sample of HTTPS load or of events lasts.
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
+    /// How many decisions `report` reads. Each takes about 4 KB of the lab's memory.
+    #[arg(long, default_value_t = 1_000_000)]
+    decisions: usize,
     /// Leave agent-box out.
     #[arg(long)]
     baselines: bool,
@@ -41,6 +45,7 @@ enum Row {
     Clone,
     Install,
     Decide,
+    Report,
     Run,
     DockerRun,
     DockerExec,
@@ -67,6 +72,9 @@ fn main() -> Result<()> {
     jobs::report(&args)?;
     if args.wants(Row::Decide) {
         decide::report(&args)?;
+    }
+    if args.wants(Row::Report) {
+        report::report(&args)?;
     }
     if args.wants(Row::Run) {
         start::report(&args)?;

@@ -5,6 +5,7 @@ mod author;
 mod host;
 mod logs;
 mod policy;
+mod report;
 mod runc;
 mod ship;
 mod status;
@@ -37,6 +38,8 @@ enum Command {
     Status(status::Args),
     /// Show what a box's runs were allowed and denied
     Logs(logs::Args),
+    /// List what needs attention in the records: exit 0 nothing, 1 findings, 2 trouble
+    Report(report::Args),
     /// Check that a box's records were not edited, removed or reordered
     Verify(verify::Args),
     /// Send what ended runs have left to their boxes' telemetry targets
@@ -62,6 +65,7 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
         Command::Author(command) => return author::run(command),
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
+        Command::Report(args) => return Ok(report::run(&args)),
         Command::Verify(args) => return verify::run(&args, &Paths::discover()?),
         Command::Ship(args) => ship::run(args, &Paths::discover()?)?,
         Command::Policy(command) => return Ok(policy::run(command)),

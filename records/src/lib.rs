@@ -4,6 +4,7 @@
 //! and the keeper's `book` append them to a `stream` through a `writer`, which extends its `chain`.
 //! Keeping: `seal` signs, `retention` and `counts` apply the `limits`, and `verify` checks it all.
 //! Reading: `reader` finds the lines, `entry` parses them, `tail` finds the last, and a `cursor` takes them as they are.
+//! `scan` reads the attributes of many, fast.
 #![forbid(unsafe_code)]
 
 pub mod attribute;
@@ -20,6 +21,7 @@ mod otlp;
 mod reader;
 mod render;
 mod retention;
+pub mod scan;
 mod seal;
 mod stream;
 mod tail;
@@ -39,7 +41,7 @@ pub use reader::{Damage, DamageKind, Item, Reader};
 pub use render::{Ending, Parent, Span, Subject};
 pub use retention::{Swept, sweep, sweep_idle};
 pub use seal::{Checkpoint, Key, PublicKey, State};
-pub use stream::{Segment, Stream, is_live, segments};
+pub use stream::{Segment, Stream, is_live, segments, sorted_children};
 pub use tail::latest;
 pub use verify::{BoxCheck, RunCheck, verify};
 pub use writer::Progress;

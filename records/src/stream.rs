@@ -98,7 +98,7 @@ pub(crate) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub(crate) fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut children: Vec<PathBuf> = match fs::read_dir(folder) {
         Ok(children) => children.map(|child| Ok(child?.path())).collect::<io::Result<_>>()?,
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),

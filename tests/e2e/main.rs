@@ -12,5 +12,6 @@ mod install;
 mod lab;
 mod protocols;
 mod reload;
+mod report;
 mod rules;
 mod runtime;

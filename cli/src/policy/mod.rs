@@ -1,7 +1,9 @@
 //! `agent-box policy`: checks a file, and tries a request against a policy.
 
 mod check;
+mod replay;
 mod show;
+mod suggest;
 mod test;
 
 pub use test::split_url;
@@ -23,6 +25,10 @@ pub enum Command {
     },
     /// Say whether a policy allows a request: exit 0 allowed, 1 denied, 2 bad input
     Test(test::Args),
+    /// Print a diff to the least policy that covers a box's records
+    Suggest(suggest::Args),
+    /// List the recorded decisions that a policy would change: exit 0 none, 1 some, 2 bad input, 3 cannot tell
+    Replay(replay::Args),
     /// Print the policy that a box's running containers are under, or else the one that they would start with
     Show {
         #[arg(value_name = "BOX")]
@@ -34,9 +40,12 @@ pub fn run(command: Command) -> ExitCode {
     let outcome = match command {
         Command::Check { file } => check::run(&file),
         Command::Test(args) => test::run(&args),
+        Command::Suggest(args) => suggest::run(&args),
+        Command::Replay(args) => replay::run(&args),
         Command::Show { name } => show::run(name),
     };
     match outcome {
+        Ok((code, report)) if report.is_empty() => code,
         Ok((code, report)) => {
             // The exit code carries the verdict even when nobody reads the report.
             let _ = writeln!(io::stdout(), "{report}");

@@ -5,7 +5,7 @@ use lab::paths::CA;
 use super::*;
 
 /// Chromium's own sandbox needs user namespaces, which Docker's seccomp profile denies under any runtime.
-const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run \
+pub const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync --user-data-dir=$(mktemp -d) --dump-dom";
 
 /// NSS's own verdict on the inspected host's certificate.

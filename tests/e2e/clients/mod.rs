@@ -1,6 +1,6 @@
 //! Real clients, with nothing configured, against hosts whose TLS the box ends.
 
-mod browser;
+pub mod browser;
 mod dns;
 mod java;
 mod layouts;
@@ -119,7 +119,7 @@ fn folder() -> String {
 }
 
 /// The stock image with Debian's Chromium, Java and Go. As with the stock one, a cached tree stands in for its layer.
-fn debian_clients() -> &'static Image {
+pub fn debian_clients() -> &'static Image {
     static IMAGE: OnceLock<Image> = OnceLock::new();
     IMAGE.get_or_init(|| {
         let (engine, name, tar) = (Engine::Docker, "localhost/clients", format!("{}/layer.tar", folder()));
