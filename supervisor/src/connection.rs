@@ -211,11 +211,13 @@ impl Connection {
     }
 
     pub fn refuse(&self, request: Option<records::Request>, refusal: &Refusal) -> Staged<'_> {
+        if refusal.is_finding() {
+            self.finding(refusal);
+        }
         self.supervisor.recorder.refuse(&self.standing.subject.borrow(), request, refusal)
     }
 
     /// Raises a refusal to a Detection Finding, besides its own record.
-    #[allow(dead_code)]
     pub fn finding(&self, refusal: &Refusal) {
         let finding = Event::new(Action::Finding).refused(&refusal.message).with(attribute::CAUSE, refusal.cause);
         let finding = finding.with(attribute::HOST, self.host.to_string()).with(attribute::PORT, self.port);

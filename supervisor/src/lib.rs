@@ -30,6 +30,7 @@ mod refusal;
 mod relay;
 mod reload;
 mod signals;
+mod scrub;
 mod standing;
 mod tally;
 mod tunnel;

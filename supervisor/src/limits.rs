@@ -26,6 +26,14 @@ pub const HEAD_BYTES: usize = 128 * 1024;
 pub const HEADERS: usize = 256;
 /// One message in a response that may list MCP tools.
 pub const TOOL_LIST_BYTES: usize = 16 << 20;
+/// A form or a WebSocket message in which a placeholder is swapped.
+pub const SWAPPED_BYTES: usize = 1 << 20;
+/// A reply of a stated length, or a WebSocket frame, that is scrubbed in one piece.
+pub const WHOLE_REPLY_BYTES: usize = 256 * 1024;
+/// What such a reply may decode to and stay compressed.
+pub const WHOLE_DECODED_BYTES: usize = 4 << 20;
+/// One compressed gRPC message in a scrubbed reply, before and after it is decoded.
+pub const COMPRESSED_MESSAGE_BYTES: usize = 16 << 20;
 
 /// Streams at once on an HTTP/2 connection, on either side.
 pub const STREAMS: u32 = 1_000;

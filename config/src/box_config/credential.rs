@@ -42,6 +42,14 @@ pub struct Credential {
     pub header: String,
     /// Where in a request the placeholder is swapped.
     pub positions: Vec<Position>,
+    /// The user that goes with the secret when git sends no credential.
+    pub username: String,
+    /// The fields of a query, form or message that carry it. Empty for the usual ones.
+    pub fields: Vec<String>,
+    /// The programs that may use it.
+    pub binaries: super::carrier::Programs,
+    /// Whether a request to its destinations may bring a credential of its own.
+    pub allows_others: bool,
     /// Never empty.
     pub destinations: Vec<Destination>,
 }
@@ -81,6 +89,10 @@ impl Credential {
             prefix: placeholder::prefix(source, raw)?,
             positions: raw.positions.as_ref().map_or(Ok(vec![Position::Header]), |list| positions(source, list))?,
             header: raw.header.as_ref().map_or(Ok("authorization".into()), |text| header(source, text))?,
+            username: raw.username.as_ref().map_or(Ok("x-access-token".into()), |text| username(source, text))?,
+            fields: raw.fields.clone().unwrap_or_default(),
+            binaries: super::carrier::Programs::compile(source, raw.binaries.as_ref())?,
+            allows_others: raw.allow_other_credentials == Some(true),
             destinations,
         })
     }
@@ -104,6 +116,15 @@ pub(super) fn header(source: Source, text: &Text) -> Result<String, Error> {
         Err(_) => "this is not a header's name".into(),
     };
     Err(source.error(text, format!("{fault}; name one such as `Authorization` or `X-Api-Key`")))
+}
+
+fn username(source: Source, text: &Text) -> Result<String, Error> {
+    match text.get_ref().contains(|c: char| c == ':' || c.is_control()) {
+        true => {
+            Err(source.error(text, "`username` cannot hold `:` or a control character; write only the user's name"))
+        }
+        false => Ok(text.get_ref().clone()),
+    }
 }
 
 fn positions(source: Source, list: &Spanned<Vec<Text>>) -> Result<Vec<Position>, Error> {

@@ -1,5 +1,6 @@
 //! `box.toml`: the operator's wiring.
 
+mod carrier;
 mod command;
 mod credential;
 mod destination;

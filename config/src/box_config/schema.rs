@@ -41,6 +41,10 @@ pub struct Credential {
     pub shape: Option<Text>,
     pub claims: Option<Text>,
     pub header: Option<Text>,
+    pub username: Option<Text>,
+    pub fields: Option<Vec<String>>,
+    pub binaries: Option<Spanned<Vec<Text>>>,
+    pub allow_other_credentials: Option<bool>,
     pub destinations: Spanned<Vec<Text>>,
     pub positions: Option<Spanned<Vec<Text>>>,
 }

@@ -30,13 +30,17 @@ pub struct Binary {
     pub pin: Option<Digest>,
 }
 
+/// Why no program could match this pattern.
+pub fn path_fault(pattern: &str) -> Option<String> {
+    const FIX: &str = "write its absolute path, without `//`, `.` or `..`, or \"/**\" for any";
+    (!is_rooted(pattern) || !is_resolved(pattern) || pattern.ends_with('/'))
+        .then(|| format!("`{}` can never match a program; {FIX}", clip(pattern)))
+}
+
 impl Binary {
     pub(super) fn compile(schema::Binary { path, sha256 }: schema::Binary) -> Result<Self, Error> {
-        if !is_rooted(&path.value) || !is_resolved(&path.value) || path.value.ends_with('/') {
-            return Err(path.error(format!(
-                "`{}` can never match a program; write its absolute path, without `//`, `.` or `..`, or \"/**\" for any",
-                clip(&path.value)
-            )));
+        if let Some(why) = path_fault(&path.value) {
+            return Err(path.error(why));
         }
         let glob = Glob::parse(&path.value, Syntax::Path).map_err(|why| path.error(why))?;
         let pin = sha256.map(|text| {

@@ -1,6 +1,7 @@
 //! Every way in which a connection or request goes no further, in the words that the workload and the journal get.
 
 mod budget;
+mod credential;
 
 use std::error::Error;
 use std::fmt::Display;

@@ -1,14 +1,13 @@
 //! Reads as much of a request's body as its rules need.
 
-use config::Appetite;
 use http_body_util::BodyExt;
 
 use crate::upstream::Upload;
 
 /// Moves bytes from `upload.rest` to `upload.read`, until there are enough or no more.
-pub async fn read(upload: &mut Upload, mut appetite: Appetite) -> hyper::Result<()> {
+pub async fn read(upload: &mut Upload, mut is_sated: impl FnMut(&[u8]) -> bool) -> hyper::Result<()> {
     let mut read = Vec::from(std::mem::take(&mut upload.read));
-    while let Some(rest) = upload.rest.as_mut().filter(|_| !appetite.is_sated(&read)) {
+    while let Some(rest) = upload.rest.as_mut().filter(|_| !is_sated(&read)) {
         match rest.frame().await.transpose()?.and_then(|frame| frame.into_data().ok()) {
             Some(data) => read.extend_from_slice(&data),
             // No rule has seen trailers, so they end here.

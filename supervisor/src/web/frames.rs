@@ -6,6 +6,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::OpCode;
 
+pub const MAX_CONTROL_BYTES: usize = 125;
 const BUFFER_BYTES: usize = 16 * 1024;
 
 /// A frame's header, and the length of its payload.
@@ -61,8 +62,12 @@ impl<W: AsyncWrite + Unpin> Sink<W> {
     }
 
     /// Sends a whole message in one frame.
-    pub async fn send(&mut self, opcode: OpCode, key: Option<[u8; 4]>, mut payload: Vec<u8>) -> io::Result<()> {
-        let head = (FrameHeader { opcode, mask: key, ..FrameHeader::default() }, payload.len() as u64);
+    pub async fn send(&mut self, opcode: OpCode, key: Option<[u8; 4]>, payload: Vec<u8>) -> io::Result<()> {
+        self.frame(FrameHeader { opcode, mask: key, ..FrameHeader::default() }, payload).await
+    }
+
+    pub async fn frame(&mut self, header: FrameHeader, mut payload: Vec<u8>) -> io::Result<()> {
+        let head = (header, payload.len() as u64);
         mask(&head.0, &mut payload);
         self.head(&head).await?;
         self.0.write_all(&payload).await?;

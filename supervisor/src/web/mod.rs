@@ -3,14 +3,17 @@
 //! Once `client` is accepted, a `session` serves its HTTP version. Whatever that is, each request passes through
 //! `request`, its body through [`crate::upstream::Upload`], and its response through `reply`. After an `upgrade`,
 //! the `socket` judges messages. Where rules ask for it, `body` is read first, and `tools` sifts the response.
+//! `secrets` go into the request, and are scrubbed from the response and from what is `inbound` on a socket.
 
 mod body;
 mod client;
 mod frames;
 mod half_close;
 mod hops;
+mod inbound;
 mod reply;
 mod request;
+mod secrets;
 mod session;
 mod socket;
 #[cfg(test)]

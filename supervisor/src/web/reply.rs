@@ -16,6 +16,7 @@ use super::tools::TooLarge;
 use super::{hops, upgrade};
 use crate::gauge::Held;
 use crate::refusal::{Refusal, source_of};
+use crate::scrub::Fault;
 
 const MAX_REASON_CHARS: usize = 1024;
 const GRPC: &str = "application/grpc";
@@ -133,9 +134,15 @@ pub fn reason_phrase(lines: &[String]) -> String {
 
 type Polled = Poll<Option<Result<Frame<Bytes>, h2::Error>>>;
 
-fn poll_relayed(body: &mut Incoming, exchange: &Exchange, context: &mut Context) -> Polled {
-    Pin::new(body).poll_frame(context).map_err(|error| {
-        exchange.record(&Refusal::response_cut(&exchange.route.connection.place(), &error));
+fn poll_relayed(body: &mut Incoming, exchange: &mut Exchange, context: &mut Context) -> Polled {
+    let connection = &exchange.route.connection;
+    let polled = match &mut exchange.scrub {
+        Some(scrub) => scrub.poll(&connection.supervisor.credentials.scrubber(), body, context).map(Result::transpose),
+        None => Pin::new(body).poll_frame(context).map_err(Fault::Cut),
+    };
+    polled.map_err(|fault| {
+        exchange.record(&connection.scrubbed(fault.refusal(&connection.place())));
+        let Fault::Cut(error) = fault else { return Reason::INTERNAL_ERROR.into() };
         // These two would tell the client that all is well, or that nothing happened.
         let is_honest = |reason: &Reason| ![Reason::NO_ERROR, Reason::REFUSED_STREAM].contains(reason);
         let reason = source_of::<h2::Error>(&error).and_then(h2::Error::reason).filter(is_honest);
@@ -180,14 +187,17 @@ impl Body for Reply {
 
     fn is_end_stream(&self) -> bool {
         match &self.content {
-            Content::Relayed(body, exchange) => exchange.sieve.is_none() && body.is_end_stream(),
+            Content::Relayed(body, exchange) => {
+                exchange.sieve.is_none()
+                    && exchange.scrub.as_ref().map_or_else(|| body.is_end_stream(), |it| it.is_end_stream())
+            }
             Content::Own(text) => text.is_none(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
-            Content::Relayed(_, Exchange { sieve: Some(_), .. }) => SizeHint::new(),
+            Content::Relayed(_, Exchange { sieve: Some(_), .. } | Exchange { scrub: Some(_), .. }) => SizeHint::new(),
             Content::Relayed(body, _) => body.size_hint(),
             Content::Own(text) => SizeHint::with_exact(text.as_ref().map_or(0, Bytes::len) as u64),
         }

@@ -11,12 +11,12 @@ use hyper::body::{Body, Incoming};
 use records::{Decision, Verdict};
 
 use super::tools::Sieve;
-use super::{body, hops, upgrade};
+use super::{body, hops, secrets, upgrade};
 use crate::budget::Meter;
 use crate::connection::{Connection, HTTP_PORT, HTTPS_PORT};
-use crate::credentials::Outgoing;
 use crate::recorder::StagedPermit;
 use crate::refusal::Refusal;
+use crate::scrub::{Asked, Scrub};
 use crate::standing::Underway;
 use crate::upstream::{Lease, Route, Upload};
 
@@ -26,6 +26,8 @@ pub struct Exchange {
     pub request: Rc<Underway>,
     /// For a response that may list MCP tools.
     pub sieve: Option<Box<Sieve>>,
+    /// For a response from a server that knows a secret.
+    pub scrub: Option<Box<Scrub>>,
     meter: Option<Rc<Meter>>,
     _lease: Lease,
 }
@@ -94,9 +96,10 @@ pub async fn forward(
             head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
 
-        let (host, port) = (&connection.host, connection.port);
-        let outgoing = Outgoing { is_tls: route.is_tls, method: record.method, host, port, target };
-        let credential = connection.supervisor.credentials.inject(&outgoing, &mut head.headers);
+        let credentials = &connection.supervisor.credentials;
+        let asked = connection.is_scrubbed().then(|| Asked::new(&credentials.scrubber(), &mut head));
+        let outgoing = route.outgoing(record.method, target);
+        let credential = secrets::inject(connection, &outgoing, &mut head, &mut upload).await?;
         // Whatever signs the request comes here.
         // Parameters are left out like the query, as their values may be secret.
         let path = Some(underway.uri.path()).filter(|path| is_verbatim && !path.contains(';')).unwrap_or(record.path);
@@ -107,15 +110,20 @@ pub async fn forward(
         if let Some(refusal) = meter.as_ref().and_then(|meter| meter.refusal.get()) {
             return Err(refusal.clone());
         }
-        let (mut response, lease) = sent?;
+        let (mut response, lease) = sent.map_err(|refusal| connection.scrubbed(refusal))?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS
             && !upgrade::is_agreed(protocol.as_ref(), response.headers())
         {
             let error = std::io::Error::other("it switched protocols unasked");
             return Err(Refusal::no_response(&connection.place(), &error));
         }
+        let scrub = match asked {
+            Some(asked) => asked.answered(credentials, &mut response).await,
+            None => Ok(None),
+        };
+        let scrub = scrub.map_err(|fault| connection.scrubbed(fault.refusal(&connection.place())))?;
         let sieve = if may_list_tools { sieve(connection, &mut response)? } else { None };
-        Ok((response, Exchange { route: route.clone(), request: underway.clone(), sieve, meter, _lease: lease }))
+        Ok((response, Exchange { route: route.clone(), request: underway.clone(), sieve, scrub, meter, _lease: lease }))
     };
     let outcome = attempt.await;
     if let Err(refusal) = &outcome {
@@ -140,7 +148,7 @@ async fn read_enough(
         if upload.rest.is_none() || appetite.is_sated(&upload.read) {
             return Ok(grant);
         }
-        Box::pin(body::read(upload, appetite))
+        Box::pin(body::read(upload, move |read| appetite.is_sated(read)))
             .await
             .map_err(|error| Refusal::request_cut(&connection.place(), &error))?;
     }

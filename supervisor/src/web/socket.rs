@@ -9,17 +9,17 @@ use tokio::sync::Mutex;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
-use super::frames::{Head, Sink, Source};
+use super::frames::{Head, MAX_CONTROL_BYTES, Sink, Source};
+use super::inbound;
 use super::reply::words;
 use super::request::{describe, stage};
-use crate::Stream;
 use crate::refusal::Refusal;
 use crate::standing::Underway;
 use crate::upstream::Route;
+use crate::{Stream, limits};
 
 const POLICY_VIOLATION: u16 = 1008;
 const GOING_AWAY: u16 = 1001;
-const MAX_CONTROL_BYTES: usize = 125;
 
 /// Why no more of the client's frames pass.
 enum Stop {
@@ -61,29 +61,12 @@ pub async fn relay(route: &Route, request: &Underway, client: impl Stream, serve
     let (source, server) = (Source::new(from_client), Sink::new(to_server));
     let outbound = Outbound { route, request, target, source, server, client, budgets: Vec::new(), is_text: false };
     let inbound = async {
-        let _ = inbound(Source::new(from_server), client).await;
+        let _ = inbound::carry(&route.connection, Source::new(from_server), client).await;
         client.lock().await.shutdown().await;
         Ok(())
     };
     // Only a refusal ends both directions. Otherwise the other may still have the closing frame to deliver.
     let _ = tokio::try_join!(outbound.carry(), inbound);
-}
-
-async fn inbound(
-    mut source: Source<impl AsyncRead + Unpin>,
-    client: &Mutex<Sink<impl AsyncWrite + Unpin>>,
-) -> io::Result<()> {
-    let mut in_message = None;
-    loop {
-        let head = source.head().await?;
-        let goes_on = if let OpCode::Data(_) = head.0.opcode { !head.0.is_final } else { in_message.is_some() };
-        let mut sink = match in_message.take() {
-            Some(sink) => sink,
-            None => client.lock().await,
-        };
-        source.copy(&head, &mut sink).await?;
-        in_message = goes_on.then_some(sink);
-    }
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outbound<'_, R, W, C> {
@@ -121,6 +104,21 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
             Some(ruling) => self.admit(&ruling, head.1).await?,
             None => self.charge(head.1)?,
         }
+        if self.is_text && self.route.connection.supervisor.credentials.read_messages() {
+            let (first, mut message) = (head.0.clone(), Vec::new());
+            while head.1 <= (limits::SWAPPED_BYTES - message.len()) as u64 {
+                self.source.read(&head, head.1 as usize, &mut message).await?;
+                if head.0.is_final {
+                    return self.send(first.opcode, first.mask, message).await;
+                }
+                head = self.data_head(true).await?;
+                self.charge(head.1)?;
+            }
+            // It is too long to be a login, and goes on as it is.
+            if head.0.opcode != first.opcode {
+                self.server.frame(first, message).await?;
+            }
+        }
         loop {
             self.source.copy(&head, &mut self.server).await?;
             if head.0.is_final {
@@ -152,12 +150,27 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
             _ => Err(Refusal::now_inspected(&connection.place()).into()),
         };
         match (outcome, ruling) {
-            (Ok(()), _) => Ok(self.server.send(opcode, mask, message).await?),
+            (Ok(()), _) => self.send(opcode, mask, message).await,
             (Err(Stop::Refused(refusal, operation)), Some(ruling)) => {
                 self.answer(refusal, operation, &ruling.dialect).await
             }
             (Err(stop), _) => Err(stop),
         }
+    }
+
+    /// Sends a whole message that has been allowed, with the secrets that it asks for.
+    async fn send(&mut self, opcode: OpCode, mask: Option<[u8; 4]>, mut message: Vec<u8>) -> Result<(), Stop> {
+        let (connection, outgoing) = (&self.route.connection, self.route.outgoing("GET", self.target));
+        let credentials = &connection.supervisor.credentials;
+        if self.is_text
+            && credentials.read_messages()
+            && let Some((new, names)) = credentials.swap_message(&outgoing, &message)?
+        {
+            let allowed = self.request.judge(&connection.grant()?)?;
+            stage(self.route, self.record(None), &allowed, Some(&names)).written().await?;
+            message = new.to_vec();
+        }
+        Ok(self.server.send(opcode, mask, message).await?)
     }
 
     /// Refuses one operation and leaves the socket open, if its protocol has a message for that.

@@ -53,12 +53,12 @@ fn grpc_streams_both_ways_with_trailers_rules_and_injection() {
     let server = Server::start(&["grpc", "tls"]);
     let test_box = server.with_key(RULES, &[]);
     let seen = case(&test_box, "grpc_chat", server.port, &["tls", "/Echo/Other"]);
-    assert_eq!(seen.ok(), format!("Bearer {}", mock::API_KEY));
+    assert_eq!(seen.ok(), format!("Bearer {}", mock::API_KEY).to_uppercase());
 
     // This server speaks only HTTP/2.
     let script = format!(
         r"printf '\0\0\0\0\2hi' | curl -sS --http1.1 --data-binary @- -H 'Content-Type: application/grpc' \
-            -H 'TE: trailers' -H 'Authorization: x' https://{ORIGIN}:{}/Echo/Chat | tail -c 2",
+            -H 'TE: trailers' -H Authorization:$KEY https://{ORIGIN}:{}/Echo/Chat | tail -c 2",
         server.port
     );
     assert_eq!(Engine::Docker.sh(&test_box, &script).ok(), "HI");
@@ -76,7 +76,7 @@ fn grpc_without_tls_works_with_and_without_rules_and_gets_no_secret() {
 fn a_websocket_is_judged_as_its_get_from_a_client_that_also_offers_http2() {
     let server = Server::start(&["websocket"]);
     let test_box = server.with_key("rules: [{allow: {method: GET, path: /chat}}]", &[]);
-    assert_eq!(case(&test_box, "websocket", server.port, &[]).ok(), format!("Bearer {}", mock::API_KEY));
+    assert_eq!(case(&test_box, "websocket", server.port, &[]).ok(), format!("Bearer {}", mock::API_KEY).to_uppercase());
     assert_logged(&test_box, &["allowed GET", "/chat", "credential origin"]);
 }
 
@@ -112,10 +112,11 @@ fn a_redirect_is_the_clients_to_follow_and_no_credential_follows() {
     let test_box = server.with_key("access: full", &[API]);
     let script = format!(
         r#"curl -sS --location-trusted -H "Authorization: Bearer $KEY" -H 'X-To: https://api.example.test/reflect/{mark}' \
-            https://{ORIGIN}:{}/redirect | sed "s/$KEY/placeholder/""#,
+            https://{ORIGIN}:{}/redirect"#,
         server.port
     );
-    assert_eq!(Engine::Docker.sh(&test_box, &script).ok(), "Bearer placeholder");
+    assert!(Engine::Docker.sh(&test_box, &script).ok().contains("credential origin, which is not meant for there"));
+    assert!(mock::requests(&mark).is_empty());
     assert_logged(&test_box, &["/redirect", "credential origin"]);
 }
 

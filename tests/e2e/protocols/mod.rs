@@ -42,6 +42,15 @@ pub fn assert_logged(test_box: &TestBox, words: &[&str]) {
     assert!(logs.lines().any(|line| words.iter().all(|word| line.contains(word))), "no {words:?} in:\n{logs}");
 }
 
+/// The most memory that the supervisor of a running box has had.
+pub fn peak_mib(test_box: &TestBox) -> u64 {
+    let runs: Vec<serde_json::Value> = serde_json::from_str(agent_box(&["status", "--json"]).ok()).unwrap();
+    let pid = &runs.iter().find(|run| run["box"] == test_box.name()).unwrap()["pids"]["supervisor"];
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    peak.trim().parse::<u64>().unwrap() / 1024
+}
+
 /// Engine flags that mount the tools and the scripts.
 fn mounts() -> [String; 2] {
     [format!("-v{TOOLS}:{TOOLS}:ro"), format!("-v{SCRIPTS}:/scripts:ro")]

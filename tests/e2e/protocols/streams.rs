@@ -1,11 +1,10 @@
 //! Nothing is held back, timed out or passed off as finished.
 
-use std::fs;
 use std::time::Duration;
 
-use lab::{Engine, Run, agent_box};
+use lab::{Engine, Run};
 
-use super::{Server, allowing, assert_logged, case, logs, mounts, tool};
+use super::{Server, allowing, assert_logged, case, logs, mounts, peak_mib, tool};
 
 #[test]
 fn each_small_frame_arrives_before_the_next_is_sent() {
@@ -46,11 +45,7 @@ fn memory_stays_flat_under_slow_downloads_beside_a_2_gib_upload() {
     let output = Engine::Docker.command(&client).run_with(b"", Duration::from_secs(900));
     assert!(output.code == 0, "{output}\n--- records\n{}", logs(&test_box));
 
-    let runs: Vec<serde_json::Value> = serde_json::from_str(agent_box(&["status", "--json"]).ok()).unwrap();
-    let pid = &runs.iter().find(|run| run["box"] == test_box.name()).unwrap()["pids"]["supervisor"];
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-    let peak_mib = peak.trim().parse::<u64>().unwrap() / 1024;
+    let peak_mib = peak_mib(&test_box);
     println!("the supervisor's peak: {peak_mib} MiB");
     // Each stalled download fills its buffers, whatever its length.
     assert!(peak_mib < 256, "{peak_mib} MiB");

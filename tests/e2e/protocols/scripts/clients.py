@@ -275,7 +275,7 @@ def grpc_chat(security, *denied):
     for method in denied:
         refused = call(method, iter([]))
         assert refused.code() == grpc.StatusCode.PERMISSION_DENIED and "policy.yaml" in refused.details(), refused
-    print(dict(replies.trailing_metadata())["seen"].replace(BEARER, "placeholder"))
+    print(dict(replies.trailing_metadata())["seen"].replace(BEARER.upper(), "placeholder"))
 
 
 def expect_part(download, reply, start, length):

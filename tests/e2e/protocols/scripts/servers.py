@@ -13,6 +13,11 @@ def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
+def unscrubbed(text):
+    """A secret in this form reaches the client, which shows that the server got it."""
+    return text.upper()
+
+
 class Routes(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -150,7 +155,7 @@ def websocket():
     from websockets.sync.server import serve
 
     def echo(client):
-        client.send(json.dumps(dict(client.request.headers)))
+        client.send(json.dumps({name: unscrubbed(text) for name, text in client.request.headers.items()}))
         for message in client:
             client.send(message)
 
@@ -163,7 +168,7 @@ def grpc_echo(security):
     import concurrent.futures, grpc
 
     def chat(messages, call):
-        call.set_trailing_metadata([("seen", dict(call.invocation_metadata())["authorization"])])
+        call.set_trailing_metadata([("seen", unscrubbed(dict(call.invocation_metadata())["authorization"]))])
         for message in messages:
             if message == b"fail":
                 call.abort(grpc.StatusCode.NOT_FOUND, "no such thing")
