@@ -1,5 +1,6 @@
 //! `make bench`: agent-box beside nginx and runc, in one run, inside the lab.
 
+mod credentials;
 mod decide;
 mod engines;
 mod export;
@@ -40,6 +41,7 @@ enum Row {
     Connections,
     Download,
     Http2,
+    Credentials,
     Export,
     Events,
     Clone,

@@ -57,7 +57,8 @@ pub fn report(args: &Args) -> Result<()> {
     ];
     let loads: Vec<_> = loads.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
     let exports = args.wants(Row::Export) && !args.baselines;
-    if loads.is_empty() && !exports {
+    let injects = args.wants(Row::Credentials) && !args.baselines;
+    if loads.is_empty() && !exports && !injects {
         return Ok(());
     }
     let count = if args.baselines { 2 } else { 3 };
@@ -70,6 +71,9 @@ pub fn report(args: &Args) -> Result<()> {
     let client = Client { program: &[CLIENT], mounts: &[mount], new_box: bench_box };
     for (_, flags, figures) in loads {
         client.compare(args, legs, &format!("{flags} --seconds={}", args.seconds), &figures)?;
+    }
+    if injects {
+        crate::credentials::report(args, &client)?;
     }
     if exports { crate::export::report(args, &client) } else { Ok(()) }
 }
