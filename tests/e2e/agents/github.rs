@@ -15,7 +15,7 @@ fn a_private_repository_is_cloned_under_the_read_preset_but_takes_no_push() {
         "git clone -q https://github.com/acme/app.git; git clone -q git@github.com:acme/app.git ssh; cat */README";
     assert_eq!(world.sh(Engine::Podman, &reader, script).ok(), "hello\nhello");
     let seen = world.requests();
-    assert!(seen.starts_with("401 GET") && seen.contains("200 POST github.com/acme/app.git/git-upload-pack"));
+    assert!(seen.starts_with("200 GET") && seen.contains("200 POST github.com/acme/app.git/git-upload-pack"));
 
     world.sh(Engine::Podman, &reader, &format!("cd app; touch new; {COMMIT}; git push")).fails_with("403");
     assert!(!world.requests().contains("receive-pack"));
