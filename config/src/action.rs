@@ -1,5 +1,7 @@
 //! What a request or a WebSocket message asks a server to do, in the terms that rules match.
 
+#![allow(missing_docs)]
+
 use std::fmt;
 
 use serde_json::Value;
@@ -9,7 +11,7 @@ pub const CALL_TOOL: &str = "tools/call";
 pub const LIST_TOOLS: &str = "tools/list";
 
 /// A request is forwarded if each of its actions is allowed, and none is denied.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Action {
     /// The request as its method and path describe it.
     Http,
@@ -24,7 +26,7 @@ pub enum Action {
     Git(Git),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operation {
     pub kind: OperationKind,
     pub name: Option<String>,
@@ -32,7 +34,7 @@ pub struct Operation {
     pub fields: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OperationKind {
     Query,
     Mutation,
@@ -40,7 +42,7 @@ pub enum OperationKind {
 }
 
 /// A request or notification of JSON-RPC.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Call {
     pub method: String,
     /// The tool of an MCP `tools/call`.
@@ -49,7 +51,7 @@ pub struct Call {
     pub arguments: Option<Value>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Git {
     pub kind: GitKind,
     /// The path without its first `/` and its `.git`.

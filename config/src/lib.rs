@@ -25,6 +25,7 @@ mod decide;
 mod error;
 mod glob;
 mod host;
+pub mod model;
 mod name;
 mod policy;
 pub mod presets;

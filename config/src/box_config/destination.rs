@@ -24,12 +24,16 @@ impl Destination {
         self.path.is_some() && self.is_at(host, port)
     }
 
+    /// Its path as rules see it, without a final slash.
+    pub fn base(&self) -> &str {
+        self.path.as_ref().map_or("", |base| base.decoded_path().trim_end_matches('/'))
+    }
+
     /// Comparing one reading is enough: a target never hides `..` behind an encoded separator, so whichever way a
     /// server splits what follows this path, it stays below it.
     pub(super) fn holds(&self, target: &Target) -> bool {
-        let Some(base) = &self.path else { return true };
-        let rest = target.decoded_path().strip_prefix(base.decoded_path().trim_end_matches('/'));
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let rest = target.decoded_path().strip_prefix(self.base());
+        self.path.is_none() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use ipnet::IpNet;
+
 use super::{Cause, Denial, Grant, denial::list};
 use crate::{
     Host,
@@ -18,6 +20,44 @@ const METADATA: [IpAddr; 7] = [
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)), // Google Cloud
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe)), // Oracle Cloud
 ];
+
+/// The ranges that [`Reach::of`] tells apart, beside [`METADATA`]: it changes only at their ends, or with the IPv4
+/// address that an IPv6 address carries.
+const LANDMARKS: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+    192.168.0.0/16 198.18.0.0/15 224.0.0.0/4 240.0.0.0/4 255.255.255.255/32 ::/96 ::ffff:0:0/96 ::ffff:0:0:0/96 \
+    64:ff9b::/48 64:ff9b:1::/48 2001::/32 2002::/16 fc00::/7 fe80::/10 fec0::/10 ff00::/8";
+
+/// Who may reach an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reach {
+    /// Any endpoint.
+    Public,
+    /// An endpoint with an exact `host`, or one that lists it.
+    Private,
+    /// None.
+    Never,
+}
+
+impl Reach {
+    /// That of an address.
+    pub fn of(address: IpAddr) -> Self {
+        match readings(address).any(is_private) {
+            _ if readings(address).any(|it| forbidden(it).is_some()) => Self::Never,
+            true => Self::Private,
+            false => Self::Public,
+        }
+    }
+
+    /// The ranges at whose ends it changes.
+    pub fn landmarks() -> impl Iterator<Item = IpNet> {
+        LANDMARKS.split(' ').flat_map(str::parse).chain(METADATA.map(IpNet::from))
+    }
+
+    /// Where clouds serve an instance's metadata.
+    pub fn metadata() -> impl Iterator<Item = IpAddr> {
+        [IpAddr::V4(Ipv4Addr::new(169, 254, 169, 254))].into_iter().chain(METADATA)
+    }
+}
 
 pub fn check(grant: &Grant, address: IpAddr) -> Result<(), Denial> {
     check_reachable(&grant.host, grant.port, address)?;

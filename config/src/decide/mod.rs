@@ -1,13 +1,13 @@
 //! The three decisions, in the order that they are made: a connection, its addresses, its requests.
 
-mod address;
+pub(crate) mod address;
 mod connect;
 mod denial;
 mod dialect;
 mod explain;
 mod judge;
 mod outranked;
-mod read;
+pub(crate) mod read;
 pub mod recall;
 mod request;
 mod socket;

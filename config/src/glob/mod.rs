@@ -3,6 +3,8 @@
 //! A glob is a literal prefix and a nondeterministic automaton: state `i` stands before `steps[i]`, and the state
 //! after the last step accepts. Matching takes time linear in the text and allocates nothing.
 
+#![allow(missing_docs)]
+
 mod compare;
 mod index;
 mod parse;
@@ -18,13 +20,13 @@ const WORDS: usize = 8;
 const MAX_STEPS: usize = WORDS * 64 - 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Glob {
+pub struct Glob {
     prefix: String,
     steps: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Step {
+pub enum Step {
     /// Reads one character.
     One(Set),
     /// Reads any number of characters.
@@ -34,14 +36,14 @@ enum Step {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Set {
+pub enum Set {
     Char(char),
     AnyBut(Option<char>),
     Class { ranges: Box<[RangeInclusive<char>]>, negated: bool, but: Option<char> },
 }
 
 impl Set {
-    fn contains(&self, c: char) -> bool {
+    pub fn contains(&self, c: char) -> bool {
         match self {
             Self::Char(only) => c == *only,
             Self::AnyBut(but) => Some(c) != *but,
@@ -52,7 +54,7 @@ impl Set {
     }
 }
 
-pub(crate) fn lower(c: char) -> char {
+pub fn lower(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
 
@@ -141,6 +143,11 @@ impl Glob {
     /// What every text that it matches begins with.
     pub fn prefix(&self) -> &str {
         &self.prefix
+    }
+
+    /// What follows the prefix.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
     }
 
     /// How many characters the glob spells out.

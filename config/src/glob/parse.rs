@@ -54,7 +54,7 @@ pub(crate) fn escape(text: &str) -> String {
 }
 
 impl Glob {
-    pub fn parse(pattern: &str, syntax: Syntax) -> Result<Self, Invalid> {
+    pub(crate) fn parse(pattern: &str, syntax: Syntax) -> Result<Self, Invalid> {
         compile(pattern, syntax).map_err(|fix| Invalid::new(format!("`{}` is not a glob: {fix}", clip(pattern))))
     }
 

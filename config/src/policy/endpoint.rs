@@ -21,7 +21,7 @@ use crate::{
     text::clip,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Endpoint {
     /// The position of its rule among all rules, which are sorted by key.
     pub rule_index: usize,
@@ -42,11 +42,12 @@ pub struct Endpoint {
     pub rest: Option<Rest>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Hosts {
     Exact(Host),
     /// `suffix` is the labels after the last wildcard.
     Wildcard {
+        pattern: String,
         glob: Glob,
         suffix: HostName,
     },
@@ -174,5 +175,5 @@ fn hosts(text: &Text) -> Result<Hosts, Error> {
         refuse("end it in a name of two or more labels, as in \"*.example.com\"; for addresses use `allowed_ips`")
     })?;
     let glob = Glob::parse(&pattern.to_ascii_lowercase(), Syntax::Host).map_err(|why| text.error(why))?;
-    Ok(Hosts::Wildcard { glob, suffix })
+    Ok(Hosts::Wildcard { pattern: pattern.into(), glob, suffix })
 }

@@ -1,9 +1,11 @@
 //! `policy.yaml`: what the agent may do.
 
+#![allow(missing_docs)]
+
 pub(crate) mod binary;
 mod budget;
 pub(crate) mod endpoint;
-mod expiry;
+pub(crate) mod expiry;
 pub(crate) mod group;
 pub(crate) mod matcher;
 pub(crate) mod network;
@@ -23,7 +25,7 @@ pub use budget::Budget;
 pub(crate) use budget::parse_period;
 pub use sandbox::{Filesystem, RunAs};
 
-use crate::{Denial, Error, Grant, Host, decide, text};
+use crate::{Denial, Error, Grant, Host, text};
 use binary::Caller;
 use network::Network;
 use yaml::Located;
@@ -40,6 +42,15 @@ pub struct Policy {
     run_as_user: Option<RunAs>,
     run_as_group: Option<RunAs>,
     pub(crate) network: Network,
+}
+
+/// The sections of a [`Policy`], for code that must not miss one.
+pub struct Parts<'a> {
+    pub filesystem: Option<&'a Filesystem>,
+    pub landlock_required: bool,
+    pub user: Option<RunAs>,
+    pub group: Option<RunAs>,
+    pub network: &'a Network,
 }
 
 impl Policy {
@@ -151,7 +162,14 @@ impl Policy {
         host: &Host,
         port: u16,
     ) -> Result<Grant, Denial> {
-        decide::connect(&self.network, Caller { programs, digests }, host, port)
+        self.network.connect(Caller { programs, digests }, host, port)
+    }
+
+    /// Everything that it says.
+    pub fn parts(&self) -> Parts<'_> {
+        let Self { hash: _, filesystem, landlock_required, run_as_user, run_as_group, network } = self;
+        let (landlock_required, user, group) = (*landlock_required, *run_as_user, *run_as_group);
+        Parts { filesystem: filesystem.as_ref(), landlock_required, user, group, network }
     }
 }
 

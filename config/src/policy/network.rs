@@ -15,7 +15,7 @@ use super::{
     schema,
     site::Site,
 };
-use crate::{Error, Host};
+use crate::{Denial, Error, Grant, Host, decide};
 
 /// Rules are sorted by key, so their order in the file decides nothing.
 #[derive(Clone, Debug, Default)]
@@ -54,21 +54,45 @@ impl Network {
                 key,
             };
             for endpoint in &raw.endpoints {
-                let endpoint = Arc::new(Endpoint::compile(endpoint, &rule, index, position)?);
-                let site = match &endpoint.hosts {
-                    Hosts::Exact(host) => network.by_host.entry(host.clone()).or_default(),
-                    Hosts::Wildcard { suffix, .. } => network.by_suffix.entry(suffix.to_string()).or_default(),
-                    Hosts::Addresses => &mut network.hostless,
-                };
-                site.endpoints.push(endpoint.clone());
-                rule.endpoints.push(endpoint);
+                rule.endpoints.push(Arc::new(Endpoint::compile(endpoint, &rule, index, position)?));
                 position += 1;
             }
-            network.pinning.extend(rule.binaries.iter().any(|binary| binary.pin.is_some()).then_some(index));
-            network.rules.push(rule);
+            network.push(rule);
         }
         network.for_each_site(Site::group);
         Ok(network)
+    }
+
+    fn push(&mut self, rule: Rule) {
+        for endpoint in &rule.endpoints {
+            let site = match &endpoint.hosts {
+                Hosts::Exact(host) => self.by_host.entry(host.clone()).or_default(),
+                Hosts::Wildcard { suffix, .. } => self.by_suffix.entry(suffix.to_string()).or_default(),
+                Hosts::Addresses => &mut self.hostless,
+            };
+            site.endpoints.push(endpoint.clone());
+        }
+        self.pinning.extend(rule.binaries.iter().any(|binary| binary.pin.is_some()).then_some(self.rules.len()));
+        self.rules.push(rule);
+    }
+
+    /// Some of its endpoints, given in their order, as they will stand at a later time.
+    pub fn part_at<'a>(&self, endpoints: impl Iterator<Item = &'a Endpoint>, time: SystemTime) -> Self {
+        let mut network = Self::default();
+        for own in endpoints.collect::<Vec<_>>().chunk_by(|a, b| a.rule_index == b.rule_index) {
+            let rule = &self.rules[own[0].rule_index];
+            let expiry = rule.expiry.map(|it| Expiry { has_passed: it.has_passed || it.time <= time, ..it });
+            let (rule_index, expired) = (network.rules.len(), expiry.filter(|it| it.has_passed).map(|it| it.at));
+            let endpoints = own.iter().map(|it| Arc::new(Endpoint { rule_index, expired, ..(*it).clone() })).collect();
+            network.push(Rule { endpoints, expiry, ..rule.clone() });
+        }
+        network.for_each_site(Site::group);
+        network
+    }
+
+    /// Decides a connection.
+    pub fn connect(&self, caller: Caller, host: &Host, port: u16) -> Result<Grant, Denial> {
+        decide::connect(self, caller, host, port)
     }
 
     fn for_each_site(&mut self, job: fn(&mut Site, &[Rule])) {

@@ -18,7 +18,7 @@ const DEFAULT_BODY_BYTES: usize = 64 << 10;
 /// A body is held in memory while it is judged.
 const MAX_BODY_BYTES: u64 = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
     Rest,
     Websocket,
@@ -28,7 +28,7 @@ pub enum Protocol {
     Git,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub max_body_bytes: usize,
     /// The persisted queries that may be run by their hash or id.

@@ -14,7 +14,7 @@ use crate::{
     glob::{self, Glob, Syntax},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rest {
     pub protocol: Protocol,
     pub options: Options,
@@ -26,20 +26,20 @@ pub struct Rest {
     /// Whether the text of a WebSocket is read as GraphQL.
     pub reads_graphql: bool,
     /// Whether some allow names a tool.
-    names_tools: bool,
+    pub names_tools: bool,
 }
 
 /// An endpoint's own `path`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scope {
     pub pattern: String,
     pub glob: Glob,
     /// For paths in lower case.
-    lowered: Glob,
+    pub lowered: Glob,
     rank: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Allows {
     Preset(Access),
     Rules(Vec<Matcher>),

@@ -4,7 +4,7 @@
 
 pub mod envelope;
 pub mod git;
-mod graphql;
+pub mod graphql;
 mod json;
 mod rpc;
 mod sniff;

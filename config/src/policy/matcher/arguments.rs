@@ -9,11 +9,11 @@ use super::{Effect, Names};
 use crate::{Error, glob::Syntax, policy::schema::Globs, text::folds_to};
 
 /// What servers take for `true`, and for `false`.
-const BOOLEANS: [&[&str]; 2] = [&["true", "1", "yes", "on", "y", "t"], &["false", "0", "-0", "no", "off", "n", "f"]];
+pub const BOOLEANS: [&[&str]; 2] = [&["true", "1", "yes", "on", "y", "t"], &["false", "0", "-0", "no", "off", "n", "f"]];
 /// JSON within more strings than this matches any deny.
 const MAX_STRING_DEPTH: usize = 4;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Argument {
     /// Dots lead into objects.
     pub name: String,
@@ -21,7 +21,7 @@ pub struct Argument {
 }
 
 impl Argument {
-    pub fn compile(name: &str, patterns: &Spanned<Globs>, effect: Effect) -> Result<Self, Error> {
+    pub(super) fn compile(name: &str, patterns: &Spanned<Globs>, effect: Effect) -> Result<Self, Error> {
         Ok(Self { name: name.into(), values: Names::compile(patterns, &patterns.value.0, Syntax::Path, effect)? })
     }
 

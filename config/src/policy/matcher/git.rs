@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// `None` is any.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct GitMatcher {
     pub kind: Option<GitKind>,
     pub repository: Names,

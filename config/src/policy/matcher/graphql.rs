@@ -13,7 +13,7 @@ use crate::{
 pub const KEYS: [&str; 3] = ["operation_type", "operation_name", "fields"];
 
 /// `None` is any.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct GraphqlMatcher {
     pub kind: Option<OperationKind>,
     pub name: Option<Names>,

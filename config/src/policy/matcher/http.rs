@@ -18,7 +18,7 @@ use crate::{
     text::clip,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HttpMatcher {
     /// In upper case; `None` is any method.
     pub method: Option<String>,

@@ -10,7 +10,7 @@ use serde_saphyr::Spanned;
 
 pub use self::http::{HttpMatcher, covers};
 pub(super) use self::http::{is_resolved, is_rooted, path_glob};
-pub use self::{git::GitMatcher, graphql::GraphqlMatcher, rpc::CallMatcher};
+pub use self::{arguments::{Argument, BOOLEANS}, git::GitMatcher, graphql::GraphqlMatcher, rpc::CallMatcher};
 use super::{
     protocol::{Options, Protocol},
     schema::{self, Text},
@@ -22,13 +22,13 @@ use crate::{
     glob::{Glob, Syntax},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
     Allow,
     Deny,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Matcher {
     pub effect: Effect,
     pub kind: Kind,
@@ -36,7 +36,7 @@ pub struct Matcher {
     pub summary: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Kind {
     Http(HttpMatcher),
     Graphql(GraphqlMatcher),
@@ -106,7 +106,7 @@ impl Matcher {
 }
 
 /// Alternatives for a name. Some servers ignore the case of names, so a deny does too.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Names {
     pub globs: Vec<Glob>,
     /// In a deny, the globs in lower case.

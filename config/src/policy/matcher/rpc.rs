@@ -13,7 +13,7 @@ use crate::{
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// `None` is any.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CallMatcher {
     pub method: Option<Names>,
     pub tool: Option<Names>,

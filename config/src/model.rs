@@ -1,0 +1,21 @@
+//! A policy as it is compiled, for the prover, which reasons over the very matchers that decide.
+
+pub use crate::{
+    action::{Action, CALL_TOOL, Call, Git, GitKind, LIST_TOOLS, Operation, OperationKind, WEBSOCKET_TEXT},
+    decide::{
+        address::Reach,
+        read::{git::{dumb_fetches, is_git}, graphql::KEYS as GRAPHQL_KEYS},
+    },
+    glob::{Glob, Set, Step, lower},
+    policy::{
+        Parts,
+        binary::{Binary, Caller},
+        endpoint::{Endpoint, Hosts},
+        matcher::{
+            Argument, BOOLEANS, CallMatcher, Effect, GitMatcher, GraphqlMatcher, Head, HttpMatcher, Kind, Matcher, Names, covers,
+        },
+        network::{Network, Rule},
+        protocol::{Options, Protocol},
+        rest::{Access, Allows, Rest, Scope},
+    },
+};
