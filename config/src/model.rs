@@ -4,7 +4,10 @@ pub use crate::{
     action::{Action, CALL_TOOL, Call, Git, GitKind, LIST_TOOLS, Operation, OperationKind, WEBSOCKET_TEXT},
     decide::{
         address::Reach,
-        read::{git::{dumb_fetches, is_git}, graphql::KEYS as GRAPHQL_KEYS},
+        read::{
+            git::{dumb_fetches, is_git},
+            graphql::KEYS as GRAPHQL_KEYS,
+        },
     },
     glob::{Glob, Set, Step, lower},
     policy::{
@@ -12,7 +15,8 @@ pub use crate::{
         binary::{Binary, Caller},
         endpoint::{Endpoint, Hosts},
         matcher::{
-            Argument, BOOLEANS, CallMatcher, Effect, GitMatcher, GraphqlMatcher, Head, HttpMatcher, Kind, Matcher, Names, covers,
+            Argument, BOOLEANS, CallMatcher, Effect, GitMatcher, GraphqlMatcher, Head, HttpMatcher, Kind, Matcher,
+            Names, covers,
         },
         network::{Network, Rule},
         protocol::{Options, Protocol},

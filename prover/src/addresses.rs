@@ -18,9 +18,11 @@ pub fn classes(ranges: &[IpNet], work: &Work) -> Flow<Vec<IpAddr>> {
     }
     let edges = |range: IpNet| {
         let (first, last) = (bits(range.network()), bits(range.broadcast()));
-        [first.wrapping_add(1), first, last, first.wrapping_sub(1), last.wrapping_add(1)].map(|at| (range.addr().is_ipv4(), at))
+        [first.wrapping_add(1), first, last, first.wrapping_sub(1), last.wrapping_add(1)]
+            .map(|at| (range.addr().is_ipv4(), at))
     };
-    let carried: Vec<u128> = Reach::landmarks().flat_map(edges).filter(|it| it.0).map(|it| it.1 & 0xffff_ffff).collect();
+    let carried: Vec<u128> =
+        Reach::landmarks().flat_map(edges).filter(|it| it.0).map(|it| it.1 & 0xffff_ffff).collect();
     let mut points = Vec::from(USUAL);
     let has_v6 = ranges.iter().any(|range| range.addr().is_ipv6());
     for (is_v4, at) in ranges.iter().copied().chain(Reach::landmarks()).flat_map(edges) {
@@ -32,7 +34,15 @@ pub fn classes(ranges: &[IpNet], work: &Work) -> Flow<Vec<IpAddr>> {
         // These prefixes carry an IPv4 address: in their last bits, perhaps inverted, or after 2002.
         if has_v6 && matches!(at >> 112, 0 | 0x64 | 0x2001 | 0x2002) {
             let blocks = [at >> 32 << 32, ((at >> 32) + 1) << 32];
-            let near = |v4: &u128| [blocks[0] | v4, blocks[1] | v4, blocks[0] | v4 ^ 0xffff_ffff, blocks[1] | v4 ^ 0xffff_ffff, 0x2002 << 112 | v4 << 80];
+            let near = |v4: &u128| {
+                [
+                    blocks[0] | v4,
+                    blocks[1] | v4,
+                    blocks[0] | v4 ^ 0xffff_ffff,
+                    blocks[1] | v4 ^ 0xffff_ffff,
+                    0x2002 << 112 | v4 << 80,
+                ]
+            };
             points.extend(carried.iter().flat_map(near).map(|at| IpAddr::from(Ipv6Addr::from(at))));
         }
     }

@@ -75,19 +75,26 @@ impl Spending {
 /// after another. Only where budgets overlap in a ring do the two leave room between them.
 fn weigh(rule: &str, limit: Load, streams: &Streams, work: &Work) -> Option<Witness> {
     let counts = |stream: &Stream, side: usize| stream.is_counted[side] || matches!(limit, Load::Bytes(_));
-    let mut streams: Vec<(&Stream, Vec<(u64, &str)>)> = Vec::from_iter(streams.values().filter(|it| counts(it, 1)).map(|it| {
-        let caps = it.budgets.iter().filter(|_| counts(it, 0));
-        (it, caps.filter_map(|budget| Some((limit.most_under(budget)?, &*budget.rule))).collect())
-    }));
+    let mut streams: Vec<(&Stream, Vec<(u64, &str)>)> =
+        Vec::from_iter(streams.values().filter(|it| counts(it, 1)).map(|it| {
+            let caps = it.budgets.iter().filter(|_| counts(it, 0));
+            (it, caps.filter_map(|budget| Some((limit.most_under(budget)?, &*budget.rule))).collect())
+        }));
     streams.sort_by_key(|(_, caps)| caps.len());
-    let (mut spent, mut sends, mut needed) = (BTreeMap::<&str, u64>::new(), Vec::new(), limit.amount().saturating_add(1));
+    let (mut spent, mut sends, mut needed) =
+        (BTreeMap::<&str, u64>::new(), Vec::new(), limit.amount().saturating_add(1));
     for (stream, caps) in &streams {
         let room = caps.iter().map(|(most, rule)| most - spent.get(rule).unwrap_or(&0)).fold(needed, u64::min);
         caps.iter().for_each(|(_, rule)| *spent.entry(rule).or_default() += room);
         sends.extend((room > 0).then(|| (stream.attempt.clone(), limit.of(room))));
         needed -= room;
         if needed == 0 {
-            return Some(Witness::Budget { rule: rule.into(), limit, total: limit.of(limit.amount().saturating_add(1)), sends });
+            return Some(Witness::Budget {
+                rule: rule.into(),
+                limit,
+                total: limit.of(limit.amount().saturating_add(1)),
+                sends,
+            });
         }
     }
     // Each stream is held back by some budget that is used up.
@@ -101,7 +108,9 @@ fn weigh(rule: &str, limit: Load, streams: &Streams, work: &Work) -> Option<Witn
     }
     let is_common = |cap: &(u64, &str)| cap.0 <= limit.amount() && streams.iter().all(|(_, caps)| caps.contains(cap));
     if most > limit.amount() && !streams.iter().take(1).flat_map(|(_, caps)| caps).any(is_common) {
-        work.doubt(|| format!("several budgets overlap under that of the boundary's rule {rule}; give those requests one rule"));
+        work.doubt(|| {
+            format!("several budgets overlap under that of the boundary's rule {rule}; give those requests one rule")
+        });
     }
     None
 }

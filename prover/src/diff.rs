@@ -76,9 +76,11 @@ pub fn diff(old: &Policy, new: &Policy, config: Option<&BoxConfig>) -> Diff {
         let mut changes = changes(own, &search.gaps);
         let others = sandbox::excess(own, other, &|_| None).into_iter().map(Witness::Sandbox);
         changes.extend(search.spending.excess(&work).into_iter().chain(others).map(|witness| match &witness {
-            Witness::Budget { rule, limit, .. } => {
-                Change { rule: Some(rule.clone()), text: printable(&format!("more than the {limit} of rule {rule}")), witness }
-            }
+            Witness::Budget { rule, limit, .. } => Change {
+                rule: Some(rule.clone()),
+                text: printable(&format!("more than the {limit} of rule {rule}")),
+                witness,
+            },
             _ => Change { rule: None, text: witness.permitted(), witness },
         }));
         if adds {
@@ -127,8 +129,17 @@ fn changes(policy: &Policy, gaps: &[Gap]) -> Vec<Change> {
             },
         };
         let programs: Vec<&str> = rule_of(policy, endpoint).binaries.iter().map(|it| it.pattern.as_str()).collect();
-        let text = printable(&format!("rule {}: {what} on {}{scope} for {}", endpoint.rule, place(endpoint), programs.join(", ")));
-        seen.insert(text.clone()).then(|| Change { rule: Some(endpoint.rule.to_string()), text, witness: gap.witness() })
+        let text = printable(&format!(
+            "rule {}: {what} on {}{scope} for {}",
+            endpoint.rule,
+            place(endpoint),
+            programs.join(", ")
+        ));
+        seen.insert(text.clone()).then(|| Change {
+            rule: Some(endpoint.rule.to_string()),
+            text,
+            witness: gap.witness(),
+        })
     };
     gaps.iter().filter_map(change).collect()
 }
@@ -147,7 +158,9 @@ impl fmt::Display for Diff {
             }
         }
         lines.extend((!self.findings.is_empty()).then(|| "findings:".into()));
-        lines.extend(self.findings.iter().map(|Finding { kind, text }| format!("  {}: {text}", kind.as_str().replace('_', " "))));
+        lines.extend(
+            self.findings.iter().map(|Finding { kind, text }| format!("  {}: {text}", kind.as_str().replace('_', " "))),
+        );
         lines.extend(self.undecided.iter().map(|why| format!("undecided, so there may be more: {why}")));
         f.write_str(&if lines.is_empty() { "no change in what is permitted".into() } else { lines.join("\n") })
     }

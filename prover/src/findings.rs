@@ -28,7 +28,8 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
     let mut note = |kind, text: String| found.insert(Finding { kind, text: printable(&text) });
     let mut methods = BTreeMap::<_, BTreeSet<&str>>::new();
     let mut reach = BTreeMap::new();
-    let known: HashSet<_> = endpoints(old).flat_map(|it| wildcards(old, it, it.rest.iter().flat_map(|rest| rest.allow_rules()))).collect();
+    let known: HashSet<_> =
+        endpoints(old).flat_map(|it| wildcards(old, it, it.rest.iter().flat_map(|rest| rest.allow_rules()))).collect();
     for gap in gaps {
         let Gap { endpoint, attempt, kind, .. } = gap;
         let (rule, place) = (&endpoint.rule, place(endpoint));
@@ -48,10 +49,15 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
             note(FindingKind::NewWildcard, format!("rule {rule} has a wildcard in {what}"));
         }
         match (&endpoint.rest, &attempt.sent) {
-            (None, _) if gap.was_inspected => drop(note(FindingKind::LostInspection, format!("rule {rule} lets {place} go uninspected"))),
+            (None, _) if gap.was_inspected => {
+                drop(note(FindingKind::LostInspection, format!("rule {rule} lets {place} go uninspected")))
+            }
             (None, _) => drop(methods.entry((rule, place)).or_default().insert("any")),
             (Some(rest), _) if rest.audits && gap.matcher.is_none() => {
-                note(FindingKind::LostInspection, format!("rule {rule} only audits {place}, so its rules stop nothing"));
+                note(
+                    FindingKind::LostInspection,
+                    format!("rule {rule} only audits {place}, so its rules stop nothing"),
+                );
             }
             (Some(rest), Some(sent)) => {
                 let verb = match gap.matcher {
@@ -67,7 +73,10 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
         }
     }
     for ((credential, rule), attempt) in reach {
-        note(FindingKind::CredentialReach, format!("{credential} now goes with requests of rule {rule}, such as: {attempt}"));
+        note(
+            FindingKind::CredentialReach,
+            format!("{credential} now goes with requests of rule {rule}, such as: {attempt}"),
+        );
     }
     for ((rule, place), methods) in methods {
         note(FindingKind::NewMethod, format!("rule {rule} adds on {place}: {}", Vec::from_iter(methods).join(", ")));
@@ -78,12 +87,21 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
             Hosts::Exact(Host::Ip(address)) => address == it,
             _ => endpoint.allowed_ips.iter().any(|range| range.contains(it)),
         };
-        let by_name = matches!(&endpoint.hosts, Hosts::Exact(Host::Name(name)) if &**name == "metadata.google.internal");
-        Reach::metadata().enumerate().find(|(at, it)| names(it) || (by_name && *at == 0)).map(|(_, it)| (it, place(endpoint)))
+        let by_name =
+            matches!(&endpoint.hosts, Hosts::Exact(Host::Name(name)) if &**name == "metadata.google.internal");
+        Reach::metadata()
+            .enumerate()
+            .find(|(at, it)| names(it) || (by_name && *at == 0))
+            .map(|(_, it)| (it, place(endpoint)))
     };
     let known: HashSet<_> = endpoints(old).filter_map(named).collect();
-    for (endpoint, (address, place)) in endpoints(new).filter_map(|it| Some((it, named(it).filter(|it| !known.contains(it))?))) {
-        note(FindingKind::MetadataAddress, format!("rule {} covers {address} as {place}, which stays refused", endpoint.rule));
+    for (endpoint, (address, place)) in
+        endpoints(new).filter_map(|it| Some((it, named(it).filter(|it| !known.contains(it))?)))
+    {
+        note(
+            FindingKind::MetadataAddress,
+            format!("rule {} covers {address} as {place}, which stays refused", endpoint.rule),
+        );
     }
     found.into_iter().collect()
 }
@@ -95,7 +113,10 @@ fn private_address(Gap { endpoint, attempt, kind, .. }: &Gap, work: &Work) -> Op
         Host::Ip(address) => Some(address).filter(is_private),
         _ if *kind == Kind::Address => attempt.address.filter(is_private),
         _ if endpoint.allowed_ips.is_empty() => None,
-        _ => addresses::classes(&endpoint.allowed_ips, work).ok()?.into_iter().find(|it| is_private(it) && endpoint.fits(*it)),
+        _ => addresses::classes(&endpoint.allowed_ips, work)
+            .ok()?
+            .into_iter()
+            .find(|it| is_private(it) && endpoint.fits(*it)),
     }
 }
 
@@ -106,11 +127,22 @@ fn wildcards<'a>(
     allows: impl Iterator<Item = &'a config::model::Matcher>,
 ) -> impl Iterator<Item = (String, &'a Glob)> {
     let place = place(endpoint);
-    let mut all = Vec::from_iter(rule_of(policy, endpoint).binaries.iter().map(|it| (format!("the program {} for {place}", it.pattern), &it.glob)));
+    let mut all = Vec::from_iter(
+        rule_of(policy, endpoint)
+            .binaries
+            .iter()
+            .map(|it| (format!("the program {} for {place}", it.pattern), &it.glob)),
+    );
     if let Hosts::Wildcard { glob, .. } = &endpoint.hosts {
         all.push((format!("the host {place}"), glob));
     }
-    all.extend(endpoint.rest.iter().flat_map(|rest| &rest.path).map(|it| (format!("the path {place}{}", it.pattern), &it.glob)));
+    all.extend(
+        endpoint
+            .rest
+            .iter()
+            .flat_map(|rest| &rest.path)
+            .map(|it| (format!("the path {place}{}", it.pattern), &it.glob)),
+    );
     for allow in allows {
         let names = match &allow.kind {
             Matches::Http(http) => {
@@ -121,7 +153,13 @@ fn wildcards<'a>(
             Matches::Call(it) => [it.method.as_ref(), it.tool.as_ref()],
             Matches::Git(it) => [Some(&it.repository), it.refs.as_ref()],
         };
-        all.extend(names.into_iter().flatten().flat_map(|it| &it.globs).map(|it| (format!("{} on {place}", allow.summary), it)));
+        all.extend(
+            names
+                .into_iter()
+                .flatten()
+                .flat_map(|it| &it.globs)
+                .map(|it| (format!("{} on {place}", allow.summary), it)),
+        );
     }
     all.into_iter().filter(|(_, glob)| !glob.steps().is_empty())
 }

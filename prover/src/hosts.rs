@@ -22,7 +22,9 @@ pub fn classes(networks: [&Network; 2], marked: &[Host], work: &Work) -> Flow<Ve
         for Endpoint { hosts: named, allowed_ips, .. } in endpoints(side) {
             match named {
                 Hosts::Exact(host) => hosts.push(host.clone()),
-                Hosts::Wildcard { pattern: _, glob, suffix } => wildcards.extend(seen.insert(glob).then_some((glob, suffix))),
+                Hosts::Wildcard { pattern: _, glob, suffix } => {
+                    wildcards.extend(seen.insert(glob).then_some((glob, suffix)))
+                }
                 Hosts::Addresses => ranges.extend(allowed_ips),
             }
         }
@@ -35,22 +37,27 @@ pub fn classes(networks: [&Network; 2], marked: &[Host], work: &Work) -> Flow<Ve
         let mut splitter = Splitter::new(grammar::host());
         let wanted = splitter.ask([pattern::glob(glob)]);
         splitter.want(wanted);
-        for (other, _) in wildcards.iter().filter(|(_, it)| it.ends_with(&***suffix) || suffix.ends_with(&****it)) {
+        for (other, _) in wildcards.iter().filter(|(_, it)| it.ends_with(suffix.as_str()) || suffix.ends_with(it.as_str())) {
             splitter.ask([pattern::glob(other)]);
         }
-        let names = hosts[..exact].iter().filter_map(|host| if let Host::Name(name) = host { Some(name) } else { None });
-        let names = names.filter(|name| name.ends_with(&***suffix) && glob.matches(name));
+        let names =
+            hosts[..exact].iter().filter_map(|host| if let Host::Name(name) = host { Some(name) } else { None });
+        let names = names.filter(|name| name.ends_with(suffix.as_str()) && glob.matches(name));
         let is_exact = splitter.ask(names.map(|name| pattern::exactly(name)));
         for class in splitter.split(work)?.into_iter().filter(|class| !class.has(is_exact)) {
             match class.text.parse() {
                 Ok(host) => hosts.push(host),
-                Err(_) => work.doubt(|| format!("a wildcard under {suffix} is too long to find a name for; shorten it")),
+                Err(_) => {
+                    work.doubt(|| format!("a wildcard under {suffix} is too long to find a name for; shorten it"))
+                }
             }
         }
     }
     if endpoints(0).any(|endpoint| matches!(endpoint.hosts, Hosts::Addresses)) {
         // An address is also checked against the ranges of whatever else matches it.
-        ranges.extend(hosts.iter().filter_map(|host| if let Host::Ip(ip) = host { Some(IpNet::from(*ip)) } else { None }));
+        ranges.extend(
+            hosts.iter().filter_map(|host| if let Host::Ip(ip) = host { Some(IpNet::from(*ip)) } else { None }),
+        );
         hosts.extend(addresses::classes(&ranges, work)?.into_iter().map(Host::from));
     }
     let mut seen = HashSet::default();

@@ -45,7 +45,8 @@ pub fn prove(candidate: &Policy, boundary: &Policy) -> Proof {
 /// The same in one container, where links make programs and files of both policies stand for others.
 pub fn prove_with_links(candidate: &Policy, boundary: &Policy, links: Links) -> Proof {
     let [candidate, boundary] = [candidate, boundary].map(|policy| {
-        let found: Vec<_> = policy.binary_paths().into_iter().filter_map(|path| links(&path).map(|real| (path, real))).collect();
+        let found: Vec<_> =
+            policy.binary_paths().into_iter().filter_map(|path| links(&path).map(|real| (path, real))).collect();
         let mut policy = policy.clone();
         policy.add_links(&found);
         policy
@@ -69,6 +70,10 @@ fn decide(candidate: &Policy, boundary: &Policy, links: Links) -> Proof {
 
 impl Gap<'_> {
     fn witness(&self) -> Witness {
-        Witness::Network { rule: self.endpoint.rule.to_string(), attempt: self.attempt.clone(), refusal: self.refusal.clone() }
+        Witness::Network {
+            rule: self.endpoint.rule.to_string(),
+            attempt: self.attempt.clone(),
+            refusal: self.refusal.clone(),
+        }
     }
 }

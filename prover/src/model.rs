@@ -52,7 +52,17 @@ pub struct Shape<'a> {
 
 pub fn shape(rest: &Rest) -> Shape<'_> {
     // `search::paths` splits on the path. The rest of what is ignored here makes up its clauses.
-    let Rest { protocol, options, path: _, audits, allows_encoded_slash, allows: _, denies, reads_graphql, names_tools: _ } = rest;
+    let Rest {
+        protocol,
+        options,
+        path: _,
+        audits,
+        allows_encoded_slash,
+        allows: _,
+        denies,
+        reads_graphql,
+        names_tools: _,
+    } = rest;
     // `search::envelopes` tries the limit and the versions, and `search::payloads` the registry and the names.
     let Options { max_body_bytes: _, registry: _, strict_tool_names: _, allows_all_methods: _, versions: _ } = options;
     let reads_when_outranked = *protocol != Protocol::Rest && !denies.is_empty();

@@ -45,7 +45,9 @@ impl Files {
                 (read_only, read_write, if include_workdir { &[Place::Workdir] } else { &[] })
             }
             None if policy.run_as_user() == Some(RunAs::Root) => (vec![], vec!["/".into()], &[]),
-            None => (vec!["/".into()], Filesystem::DEFAULT_WRITE.map(PathBuf::from).into(), &[Place::Workdir, Place::Mount]),
+            None => {
+                (vec!["/".into()], Filesystem::DEFAULT_WRITE.map(PathBuf::from).into(), &[Place::Workdir, Place::Mount])
+            }
         };
         Self { read: read.iter().map(real).collect(), write: write.iter().map(real).collect(), places }
     }
@@ -130,9 +132,10 @@ pub fn excess(candidate: &Policy, boundary: &Policy, links: Links) -> Vec<Privil
         let mut paths = (0..=bounds.write.len()).map(|count| PathBuf::from(format!("/{name}{}", "x".repeat(count))));
         paths.find(|path| !bounds.write.contains(path)).unwrap_or_default()
     };
-    let places = own.places.iter().map(|place| {
-        Privilege::Write(elsewhere(if *place == Place::Workdir { "workdir" } else { "mount" }), *place)
-    });
+    let places = own
+        .places
+        .iter()
+        .map(|place| Privilege::Write(elsewhere(if *place == Place::Workdir { "workdir" } else { "mount" }), *place));
     let writes = own.write.into_iter().map(|path| Privilege::Write(path, Place::Other));
     let files = writes.chain(own.read.into_iter().map(Privilege::Read)).chain(places);
     found.extend(files.filter(|privilege| !bounds.hold(privilege)));

@@ -9,9 +9,18 @@ use crate::{Attempt, Form, Load, Privilege, Sent};
 #[derive(Clone, Debug)]
 pub enum Witness {
     /// The candidate's `rule` permits the attempt, and the boundary refuses it so.
-    Network { rule: String, attempt: Attempt, refusal: String },
+    Network {
+        rule: String,
+        attempt: Attempt,
+        refusal: String,
+    },
     /// The candidate permits all these sends, whose `total` is over the `limit` of the boundary's `rule`.
-    Budget { rule: String, limit: Load, total: Load, sends: Vec<(Attempt, Load)> },
+    Budget {
+        rule: String,
+        limit: Load,
+        total: Load,
+        sends: Vec<(Attempt, Load)>,
+    },
     Sandbox(Privilege),
 }
 
@@ -43,13 +52,19 @@ fn quoted(word: &str) -> String {
 impl Witness {
     /// The runs of `policy test` that confirm it.
     pub fn tests(&self) -> Vec<Test> {
-        let both = |arguments: Vec<String>| [true, false].map(|is_of_candidate| Test { is_of_candidate, arguments: arguments.clone() }).into();
+        let both = |arguments: Vec<String>| {
+            [true, false].map(|is_of_candidate| Test { is_of_candidate, arguments: arguments.clone() }).into()
+        };
         match self {
             Self::Network { attempt, .. } => both(attempt.arguments(None)),
             Self::Sandbox(privilege) => both(privilege.arguments()),
             Self::Budget { total, sends, .. } => {
-                let own = sends.iter().map(|(attempt, load)| Test { is_of_candidate: true, arguments: attempt.arguments(Some(*load)) });
-                let all = sends.last().map(|(attempt, _)| Test { is_of_candidate: false, arguments: attempt.arguments(Some(*total)) });
+                let own = sends
+                    .iter()
+                    .map(|(attempt, load)| Test { is_of_candidate: true, arguments: attempt.arguments(Some(*load)) });
+                let all = sends
+                    .last()
+                    .map(|(attempt, _)| Test { is_of_candidate: false, arguments: attempt.arguments(Some(*total)) });
                 own.chain(all).collect()
             }
         }
@@ -89,7 +104,9 @@ impl fmt::Display for Load {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let plural = if self.amount() == 1 { "" } else { "s" };
         match self {
-            Self::Requests(count, period) => write!(f, "{count} request{plural} in {}", humantime::format_duration(*period)),
+            Self::Requests(count, period) => {
+                write!(f, "{count} request{plural} in {}", humantime::format_duration(*period))
+            }
             Self::Bytes(count) => write!(f, "{count} byte{plural} of uploads"),
         }
     }
@@ -124,7 +141,10 @@ impl Attempt {
         }
         match load {
             Some(Load::Requests(count, period)) => {
-                options.extend([("--requests", count.to_string()), ("--per", humantime::format_duration(period).to_string())]);
+                options.extend([
+                    ("--requests", count.to_string()),
+                    ("--per", humantime::format_duration(period).to_string()),
+                ]);
             }
             Some(Load::Bytes(count)) => options.push(("--upload-bytes", count.to_string())),
             None => {}

@@ -24,7 +24,18 @@ pub struct Filesystem {
 
 impl Filesystem {
     /// What a policy without the section may write, beside the working directory, the home and writable mounts.
-    pub const DEFAULT_WRITE: [&str; 10] = ["/tmp", "/var/tmp", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/console"];
+    pub const DEFAULT_WRITE: [&str; 10] = [
+        "/tmp",
+        "/var/tmp",
+        "/dev/null",
+        "/dev/zero",
+        "/dev/full",
+        "/dev/random",
+        "/dev/urandom",
+        "/dev/tty",
+        "/dev/ptmx",
+        "/dev/console",
+    ];
 
     pub(super) fn compile(raw: schema::Filesystem, has_network_rules: bool) -> Result<Self, Error> {
         let mut filesystem = Self {

@@ -100,7 +100,7 @@ fn covers_hosts(wide: &Hosts, narrow: &Hosts) -> bool {
     match (wide, narrow) {
         (Hosts::Exact(wide), Hosts::Exact(narrow)) => wide == narrow,
         (Hosts::Wildcard { glob, .. }, Hosts::Exact(Host::Name(name))) => glob.matches(name),
-        (Hosts::Wildcard { glob, suffix }, Hosts::Wildcard { glob: narrow, suffix: below }) => {
+        (Hosts::Wildcard { glob, suffix, .. }, Hosts::Wildcard { glob: narrow, suffix: below, .. }) => {
             let is_whole_tree = || Glob::parse(&format!("**.{suffix}"), Syntax::Host).is_ok_and(|tree| tree == *glob);
             glob == narrow || (format!(".{below}").ends_with(&format!(".{suffix}")) && is_whole_tree())
         }

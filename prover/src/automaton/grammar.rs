@@ -47,7 +47,8 @@ pub fn program() -> Grammar {
 
 /// A canonical path, decoded.
 pub fn path(has_escapes: bool) -> Grammar {
-    let mut grammar = grammar(|c| !c.is_ascii_control() && !"%;\\".contains(c) && is_ordinary(c), like("/*"), &["*//*"]);
+    let mut grammar =
+        grammar(|c| !c.is_ascii_control() && !"%;\\".contains(c) && is_ordinary(c), like("/*"), &["*//*"]);
     grammar.forbidden.push(dot_segment(if has_escapes { View::of(Reading::Resplit) } else { View::WRITTEN }));
     if has_escapes {
         grammar.has_letter = |c| !c.is_ascii_control() && c != '%' && c != BARE_SEMICOLON;

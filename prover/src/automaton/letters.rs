@@ -21,7 +21,9 @@ impl Splitter {
                 Set::AnyBut(but) => letters.extend(but),
                 Set::Class { ranges, but, .. } => {
                     let ends = ranges.iter().flat_map(|range| [*range.start(), *range.end()]).map(u32::from);
-                    letters.extend(ends.flat_map(|end| end.saturating_sub(1)..=end + 1).filter_map(char::from_u32).chain(*but));
+                    letters.extend(
+                        ends.flat_map(|end| end.saturating_sub(1)..=end + 1).filter_map(char::from_u32).chain(*but),
+                    );
                     has_ranges |= ranges.iter().any(|range| range.start() != range.end());
                 }
             },
@@ -30,7 +32,12 @@ impl Splitter {
         for node in state.nodes.iter().map(|at| &self.nodes[*at as usize]).filter(|node| !node.is_sink) {
             let view = self.views[usize::from(node.view)];
             (lowers, holds_back) = (lowers || view.lowers, holds_back || view.reading == Reading::Resolved);
-            letters.extend(view.looks_back.then(|| [state.memories[usize::from(node.view)].next_of_git(), '.']).into_iter().flatten());
+            letters.extend(
+                view.looks_back
+                    .then(|| [state.memories[usize::from(node.view)].next_of_git(), '.'])
+                    .into_iter()
+                    .flatten(),
+            );
             note(&node.op, letters);
         }
         // What a view holds back is read first, so the letter meets later nodes.
@@ -45,7 +52,9 @@ impl Splitter {
         if lowers {
             for at in 0..letters.len() {
                 let c = letters[at];
-                letters.extend(c.to_uppercase().chain([lower(c)]).chain(OTHER_CAPITALS.into_iter().filter(|it| lower(*it) == c)));
+                letters.extend(
+                    c.to_uppercase().chain([lower(c)]).chain(OTHER_CAPITALS.into_iter().filter(|it| lower(*it) == c)),
+                );
             }
             letters.sort_unstable();
             letters.dedup();

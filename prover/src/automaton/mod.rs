@@ -223,7 +223,8 @@ impl Splitter {
 
     /// The answers for a text that ends here, if it is grammatical and wanted.
     fn hits(&self, state: &State) -> Option<Vec<Question>> {
-        let accepts = |at: &u32| matches!(&self.nodes[*at as usize], Node { op: Op::Accept, .. } | Node { is_sink: true, .. });
+        let accepts =
+            |at: &u32| matches!(&self.nodes[*at as usize], Node { op: Op::Accept, .. } | Node { is_sink: true, .. });
         let accepts_at_end = |at: &&u32| {
             let view = usize::from(self.nodes[**at as usize].view);
             if !self.views[view].ends_in_slash || state.memories[view].after_slash {
@@ -233,7 +234,8 @@ impl Splitter {
             self.advance(**at, ('/', state.memories[view]), &mut after);
             after.iter().any(accepts)
         };
-        let mut hits: Vec<_> = state.nodes.iter().filter(accepts_at_end).map(|at| self.nodes[*at as usize].question).collect();
+        let mut hits: Vec<_> =
+            state.nodes.iter().filter(accepts_at_end).map(|at| self.nodes[*at as usize].question).collect();
         hits.dedup();
         let is_wanted = !self.is_choosy || hits.iter().any(|hit| self.wanted[*hit as usize]);
         (is_wanted && hits.first() == Some(&REQUIRED) && hits.get(1) != Some(&FORBIDDEN)).then(|| hits.split_off(1))

@@ -71,7 +71,8 @@ impl View {
     pub fn read(self, memory: &mut Memory, letter: char, mut out: impl FnMut(char, Memory)) {
         let mut emit = |memory: &mut Memory, c: char| {
             let c = if self.lowers { config::model::lower(c) } else { c };
-            memory.after_slash = c == '/' && (self.reading == Reading::Resplit || self.ends_in_slash || self.looks_back);
+            memory.after_slash =
+                c == '/' && (self.reading == Reading::Resplit || self.ends_in_slash || self.looks_back);
             if self.looks_back {
                 memory.git = if c == memory.next_of_git() { memory.git % 4 + 1 } else { u8::from(c == '.') };
             }

@@ -34,8 +34,12 @@ fn features() -> Vec<Pattern> {
         one("tfynoTFYNO").then(&many("ruealsnfoRUEALSNFO")).then(&one(spaces)).then(&many(spaces)),
     ];
     let separator = || like("").either(&[like("/"), like("\\")]);
-    let climbs = like("").either(&[like(""), like("*").then(&separator())]).text("..").either(&[like(""), separator().like("*")]);
-    let booleans = BOOLEANS.map(|all| like("").either(&Vec::from_iter(all.iter().map(|it| exactly(it)))).seen(View::LOWER));
+    let climbs = like("")
+        .either(&[like(""), like("*").then(&separator())])
+        .text("..")
+        .either(&[like(""), separator().like("*")]);
+    let booleans =
+        BOOLEANS.map(|all| like("").either(&Vec::from_iter(all.iter().map(|it| exactly(it)))).seen(View::LOWER));
     [like("").either(&json), climbs, one("[{").like("*NaN*")].into_iter().chain(booleans).collect()
 }
 
@@ -48,31 +52,45 @@ fn arguments<'a>(clause: &Clause<'a>) -> &'a [Argument] {
 
 impl Trial<'_, '_> {
     /// Chooses the values of each argument after `last`.
-    pub fn arguments(&mut self, start: &Start, tool: &Choice, given: &Given, last: Option<&str>, live: &[usize]) -> Flow {
+    pub fn arguments(
+        &mut self,
+        start: &Start,
+        tool: &Choice,
+        given: &Given,
+        last: Option<&str>,
+        live: &[usize],
+    ) -> Flow {
         let site = self.site;
         let probe = call(start, tool.features, CALL_TOOL, Some((&tool.values.concat(), given.clone().into())));
         let head = Head { method: &start.method, path: self.target.decoded_path(), query: &start.query };
-        let is_denied = |it: &Clause, action: &Action| it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, action));
-        if values::is_shut(site, live, |it| !arguments(it).is_empty() && probe.actions.iter().any(|action| is_denied(it, action))) {
+        let is_denied = |it: &Clause, action: &Action| {
+            it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, action))
+        };
+        if values::is_shut(site, live, |it| {
+            !arguments(it).is_empty() && probe.actions.iter().any(|action| is_denied(it, action))
+        }) {
             return Ok(());
         }
         let names = || live.iter().flat_map(|at| arguments(&site.clauses[*at])).map(|it| it.name.as_str());
         let Some(name) = names().filter(|name| Some(*name) > last).min() else { return self.probe(&probe, live) };
         let holds = |outer: &str, inner: &str| (inner.to_lowercase() + ".").starts_with(&(outer.to_lowercase() + "."));
         if let Some(other) = names().find(|other| *other != name && (holds(name, other) || holds(other, name))) {
-            site.work.doubt(|| format!("the arguments `{name}` and `{other}` of one tool overlap; name each in one way"));
+            site.work
+                .doubt(|| format!("the arguments `{name}` and `{other}` of one tool overlap; name each in one way"));
         }
         let asked = |clause: &Clause| {
             let Argument { name: _, values } = arguments(clause).iter().find(|it| it.name == name)?;
             let mut patterns = values::names(values);
             if clause.effect == Effect::Deny {
                 let resolved = View::of(Reading::Resolved);
-                let views = values.globs.iter().map(|_| resolved).chain(values.lowered.iter().map(|_| resolved.lowered()));
+                let views =
+                    values.globs.iter().map(|_| resolved).chain(values.lowered.iter().map(|_| resolved.lowered()));
                 patterns.extend(values::names(values).into_iter().zip(views).map(|(it, view)| it.seen(view)));
             }
             Some(patterns)
         };
-        let field = Field { name: format!(".{name}"), grammar: grammar::argument, asked: &asked, features, repeats: true };
+        let field =
+            Field { name: format!(".{name}"), grammar: grammar::argument, asked: &asked, features, repeats: true };
         let choices = values::split(site, live, field)?;
         let mut open: Vec<(Given, Vec<usize>)> = Vec::new();
         for (choice, live) in choices.open(site) {
@@ -106,22 +124,30 @@ impl Trial<'_, '_> {
             }
         }
         let mut found = Vec::new();
-        for denied in singles().filter(|it| it.matching.iter().any(|at| is_deny(at) && site.clauses[*at].side == BOUNDARY)) {
+        for denied in
+            singles().filter(|it| it.matching.iter().any(|at| is_deny(at) && site.clauses[*at].side == BOUNDARY))
+        {
             for (allow, fitting) in doors.iter().filter(|(allow, _)| !denied.matching.contains(allow)) {
                 let clause = &site.clauses[*allow];
-                let is_own = |at: &usize| site.clauses[*at].end == clause.end && arguments(&site.clauses[*at]).len() == 1;
+                let is_own =
+                    |at: &usize| site.clauses[*at].end == clause.end && arguments(&site.clauses[*at]).len() == 1;
                 if !clause.rest.audits && denied.matching.iter().any(|at| is_deny(at) && is_own(at)) {
                     continue;
                 }
                 let value = denied.values.concat();
                 if let Some((outer, inner)) = name.split_once('.') {
                     let hidden = json!(json!({ inner: value }).to_string());
-                    found.extend(fitting.iter().map(|it| Given::from_iter([(name.into(), json!(it.values.concat())), (outer.into(), hidden.clone())])));
+                    found.extend(fitting.iter().map(|it| {
+                        Given::from_iter([(name.into(), json!(it.values.concat())), (outer.into(), hidden.clone())])
+                    }));
                     continue;
                 }
                 let escaped: String = value.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
                 let given = Given::from_iter([(name.into(), json!(format!("\"{escaped}\"")))]);
-                if !arguments(clause).iter().any(|it| it.name == name && it.matches(Effect::Allow, &given.clone().into())) {
+                if !arguments(clause)
+                    .iter()
+                    .any(|it| it.name == name && it.matches(Effect::Allow, &given.clone().into()))
+                {
                     site.work.doubt(|| {
                         format!("an allow of the argument `{name}` admits JSON text, which may encode a value that the boundary denies; copy that deny beside it")
                     });

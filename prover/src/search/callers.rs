@@ -45,16 +45,29 @@ impl<'a> Register<'a> {
     }
 
     pub fn connects(&mut self, site: &Site<'a, '_>, end: &End<'a>) -> Flow<u128> {
-        self.bit(Fact::Connects { side: end.side, is_expired: end.is_expired, bearing: model::bearing(end.endpoint) }, site)
+        self.bit(
+            Fact::Connects { side: end.side, is_expired: end.is_expired, bearing: model::bearing(end.endpoint) },
+            site,
+        )
     }
 
     pub fn holds(&mut self, site: &Site<'a, '_>, end: &End<'a>, nearness: u32, audit_pays: bool) -> Flow<u128> {
         let Some(rest) = &end.endpoint.rest else { return Ok(0) };
         let place = (rest.audits && audit_pays).then_some(end.endpoint.position);
-        self.bit(Fact::Holds { side: end.side, is_expired: end.is_expired, shape: model::shape(rest), nearness, place }, site)
+        self.bit(
+            Fact::Holds { side: end.side, is_expired: end.is_expired, shape: model::shape(rest), nearness, place },
+            site,
+        )
     }
 
-    pub fn matches(&mut self, site: &Site, holder: u128, effect: Effect, readings: u128, is_overridden: [bool; 2]) -> Flow<u128> {
+    pub fn matches(
+        &mut self,
+        site: &Site,
+        holder: u128,
+        effect: Effect,
+        readings: u128,
+        is_overridden: [bool; 2],
+    ) -> Flow<u128> {
         self.bit(Fact::Matches { holder, effect, readings, is_overridden }, site)
     }
 }
@@ -72,7 +85,9 @@ impl Table {
         for program in &end.programs {
             let facts = &mut self.0[*program];
             facts.bits |= bit;
-            facts.budgets.extend((is_charged && end.endpoint.budget.is_some()).then_some((end.side, end.endpoint.rule_index)));
+            facts
+                .budgets
+                .extend((is_charged && end.endpoint.budget.is_some()).then_some((end.side, end.endpoint.rule_index)));
         }
     }
 
@@ -90,7 +105,8 @@ impl Table {
         while let Some((facts, caller)) = callers.get(next).cloned() {
             site.work.spend(STEPS_PER_CALLER + singles.len())?;
             for (more, program) in singles.iter().filter(|(more, _)| more.bits & !facts.bits != 0) {
-                let mut both = Facts { bits: facts.bits | more.bits, budgets: [&facts.budgets[..], &more.budgets].concat() };
+                let mut both =
+                    Facts { bits: facts.bits | more.bits, budgets: [&facts.budgets[..], &more.budgets].concat() };
                 both.tidy();
                 if seen.insert(both.clone()) {
                     site.work.spend(STEPS_PER_CALLER)?;

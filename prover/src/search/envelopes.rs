@@ -35,15 +35,22 @@ impl Trial<'_, '_> {
         limits.dedup();
         limits.pop();
         let short: Vec<Probe> = all.iter().filter(|it| !it.body.is_empty()).cloned().collect();
-        all.extend(limits.iter().flat_map(|limit| short.iter().map(move |it| Probe { padded_to: limit + 1, ..it.clone() })));
+        all.extend(
+            limits.iter().flat_map(|limit| short.iter().map(move |it| Probe { padded_to: limit + 1, ..it.clone() })),
+        );
         if self.protocols.contains(&Protocol::Mcp) && matches!(probe.actions.first(), Some(Action::Call(_))) {
             all.push(with_header(probe, "mcp-method", "x x"));
-            let mut versions: Vec<&str> = self.rests.iter().flat_map(|it| &it.options.versions).map(String::as_str).collect();
+            let mut versions: Vec<&str> =
+                self.rests.iter().flat_map(|it| &it.options.versions).map(String::as_str).collect();
             versions.extend((!versions.is_empty()).then_some("x"));
             versions.sort_unstable();
             versions.dedup();
             let unnamed = all.clone();
-            all.extend(versions.iter().flat_map(|it| unnamed.iter().map(|probe| with_header(probe, "mcp-protocol-version", it))));
+            all.extend(
+                versions
+                    .iter()
+                    .flat_map(|it| unnamed.iter().map(|probe| with_header(probe, "mcp-protocol-version", it))),
+            );
         }
         all
     }

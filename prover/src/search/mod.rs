@@ -100,7 +100,8 @@ impl<'a> Search<'a> {
             for port in ports {
                 let all = named.iter().flatten();
                 self.work.spend(all.map(|endpoint| endpoint.ports.len()).sum())?;
-                let on_port = named.each_ref().map(|all| all.iter().copied().filter(|it| it.ports.contains(&port)).collect());
+                let on_port =
+                    named.each_ref().map(|all| all.iter().copied().filter(|it| it.ports.contains(&port)).collect());
                 let mut site = Site::new(self.networks, on_port, host, port, &mut cache, self.work)?;
                 for time in site.times() {
                     site.move_to(time)?;

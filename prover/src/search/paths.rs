@@ -101,9 +101,15 @@ impl Paths<'_, '_> {
     }
 
     fn ask_of_endpoints(&mut self) {
-        let rests = || self.site.ends.iter().enumerate().filter_map(|(at, end)| Some((at, end.endpoint.rest.as_ref()?)));
-        let beyond_rest: Vec<&Rest> = rests().map(|(_, rest)| rest).filter(|it| it.protocol != Protocol::Rest).collect();
-        let mut rivals: Vec<_> = beyond_rest.iter().filter(|it| it.protocol != Protocol::Git || it.path.is_some()).map(|it| it.path.as_ref().map(|scope| &scope.lowered)).collect();
+        let rests =
+            || self.site.ends.iter().enumerate().filter_map(|(at, end)| Some((at, end.endpoint.rest.as_ref()?)));
+        let beyond_rest: Vec<&Rest> =
+            rests().map(|(_, rest)| rest).filter(|it| it.protocol != Protocol::Rest).collect();
+        let mut rivals: Vec<_> = beyond_rest
+            .iter()
+            .filter(|it| it.protocol != Protocol::Git || it.path.is_some())
+            .map(|it| it.path.as_ref().map(|scope| &scope.lowered))
+            .collect();
         rivals.dedup();
         for (end, rest) in rests().collect::<Vec<_>>() {
             let Some(scope) = &rest.path else { continue };
@@ -147,7 +153,10 @@ impl Paths<'_, '_> {
             match clause.matcher.map(|matcher| &matcher.kind) {
                 Some(Kind::Http(HttpMatcher { method, path, query })) => {
                     let apart = (!query.is_empty() || self.site.opens(at)).then_some(at);
-                    alike.entry((clause.end, clause.effect == Effect::Deny, method, apart)).or_default().push((at, path));
+                    alike
+                        .entry((clause.end, clause.effect == Effect::Deny, method, apart))
+                        .or_default()
+                        .push((at, path));
                 }
                 Some(Kind::Git(git)) => self.ask_of_repository(at, git, clause.effect),
                 Some(Kind::Graphql(_) | Kind::Call(_)) | None => {}
@@ -168,7 +177,9 @@ impl Paths<'_, '_> {
             return;
         }
         let whole = |name: &Glob| like("/").glob(name);
-        let bare = |name: &Glob| whole(name).op(Op::NotAfterGit).op(Op::NotAfterSlash).repeat(&like("").either(&[like(".git"), like("/")]));
+        let bare = |name: &Glob| {
+            whole(name).op(Op::NotAfterGit).op(Op::NotAfterSlash).repeat(&like("").either(&[like(".git"), like("/")]))
+        };
         let spelt = |start: &dyn Fn(&Glob) -> Pattern, rest: &Pattern, reading| {
             let view = View { looks_back: true, ..View::of(reading).lowered() };
             Vec::from_iter(names.globs.iter().chain(&names.lowered).map(|name| start(name).then(rest).seen(view)))
@@ -185,7 +196,8 @@ impl Paths<'_, '_> {
         let files = [like("head"), like("packed-refs"), like("info/refs"), like("objects/").then(&name()).like("*")];
         for reading in self.readings {
             let view = View { looks_back: true, ..View::of(*reading).lowered() };
-            for rest in [like("/").either(&files).either(&[like(""), like("/")]), like(".git/").then(&name()).like("*")] {
+            for rest in [like("/").either(&files).either(&[like(""), like("/")]), like(".git/").then(&name()).like("*")]
+            {
                 self.ask(spelt(&bare, &rest, *reading), [Meaning::Clause(at)]);
             }
             self.splitter.ask([like("*.git/info/lfs/").one(ANY).like("*").seen(view)]);
@@ -225,7 +237,11 @@ impl Paths<'_, '_> {
                 '/' | '@' | ':' | '=' | ',' | '+' => c.to_string(),
                 _ => utf8_percent_encode(&c.to_string(), ENCODED).to_string(),
             };
-            paths.push(Path { text: class.text.chars().map(spell).collect(), near: near.into_iter().collect(), clauses });
+            paths.push(Path {
+                text: class.text.chars().map(spell).collect(),
+                near: near.into_iter().collect(),
+                clauses,
+            });
         }
         Ok(())
     }

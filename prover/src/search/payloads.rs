@@ -30,7 +30,8 @@ impl<'a> Trial<'_, 'a> {
         let has_graphql = self.protocols.contains(&Protocol::Graphql);
         match (start.form, &*start.method) {
             (Form::Text, _) if self.reads_graphql => {
-                let control = Probe::plain(start, "control").with_json(&json!({ "type": "ping" }), vec![Action::GraphqlControl]);
+                let control =
+                    Probe::plain(start, "control").with_json(&json!({ "type": "ping" }), vec![Action::GraphqlControl]);
                 self.probe(&control, live)?;
                 self.graphql(start, live)
             }
@@ -58,9 +59,20 @@ impl<'a> Trial<'_, 'a> {
         live.iter().copied().filter(|at| self.site.clauses[*at].matcher.is_none_or(|it| stays(&it.kind))).collect()
     }
 
-    fn names(&self, live: &[usize], name: &str, grammar: fn() -> Grammar, features: fn() -> Vec<Pattern>, of: fn(&Kind) -> Option<&Names>) -> Flow<Choices> {
+    fn names(
+        &self,
+        live: &[usize],
+        name: &str,
+        grammar: fn() -> Grammar,
+        features: fn() -> Vec<Pattern>,
+        of: fn(&Kind) -> Option<&Names>,
+    ) -> Flow<Choices> {
         let asked = |clause: &Clause| of(&clause.matcher?.kind).map(values::names);
-        values::split(self.site, live, Field { name: name.into(), grammar, asked: &asked, features, repeats: name == "fields" })
+        values::split(
+            self.site,
+            live,
+            Field { name: name.into(), grammar, asked: &asked, features, repeats: name == "fields" },
+        )
     }
 
     fn graphql(&mut self, start: &Start, live: &[usize]) -> Flow {
@@ -69,17 +81,30 @@ impl<'a> Trial<'_, 'a> {
             let live = self.only(live, |it| {
                 matches!(it, Kind::Graphql(GraphqlMatcher { kind: listed, name: _, fields: _ }) if listed.is_none_or(|it| it == kind))
             });
-            let names = self.names(&live, "name", || grammar::graphql_name(true), Vec::new, |it| match it {
-                Kind::Graphql(it) => it.name.as_ref(),
-                _ => None,
-            })?;
-            for (name, live) in names.open(site) {
-                let fields = self.names(&live, "fields", || grammar::graphql_name(false), Vec::new, |it| match it {
-                    Kind::Graphql(it) => it.fields.as_ref(),
+            let names = self.names(
+                &live,
+                "name",
+                || grammar::graphql_name(true),
+                Vec::new,
+                |it| match it {
+                    Kind::Graphql(it) => it.name.as_ref(),
                     _ => None,
-                })?;
+                },
+            )?;
+            for (name, live) in names.open(site) {
+                let fields = self.names(
+                    &live,
+                    "fields",
+                    || grammar::graphql_name(false),
+                    Vec::new,
+                    |it| match it {
+                        Kind::Graphql(it) => it.fields.as_ref(),
+                        _ => None,
+                    },
+                )?;
                 for (fields, live) in fields.open(site) {
-                    let (name, fields) = (Some(name.values.concat()).filter(|it| !it.is_empty()), fields.values.clone());
+                    let (name, fields) =
+                        (Some(name.values.concat()).filter(|it| !it.is_empty()), fields.values.clone());
                     let head = [kind.as_str()].into_iter().chain(name.as_deref()).collect::<Vec<_>>().join(" ");
                     let document = match fields.is_empty() {
                         true => format!("{head} {{ ...F }} fragment F on Q {{ ...F }}"),
@@ -129,10 +154,16 @@ impl<'a> Trial<'_, 'a> {
                 self.probe(&call(start, choice.features, &method, None), &live)?;
                 continue;
             }
-            let tools = self.names(&live, "tool", grammar::call_name, || vec![grammar::unusual_tool()], |it| match it {
-                Kind::Call(it) => it.tool.as_ref(),
-                _ => None,
-            })?;
+            let tools = self.names(
+                &live,
+                "tool",
+                grammar::call_name,
+                || vec![grammar::unusual_tool()],
+                |it| match it {
+                    Kind::Call(it) => it.tool.as_ref(),
+                    _ => None,
+                },
+            )?;
             for (tool, live) in tools.open(site) {
                 self.arguments(start, tool, &Default::default(), None, &live)?;
             }
@@ -143,7 +174,8 @@ impl<'a> Trial<'_, 'a> {
     /// Git's requests have a query of their own, or none.
     pub fn git(&mut self, start: &Start, live: &[usize]) -> Flow {
         let (site, path) = (self.site, self.target.decoded_path());
-        let named = GIT_SERVICES.iter().enumerate().find_map(|(at, it)| Some((at, path.strip_suffix(it)?.strip_prefix('/')?)));
+        let named =
+            GIT_SERVICES.iter().enumerate().find_map(|(at, it)| Some((at, path.strip_suffix(it)?.strip_prefix('/')?)));
         let Some((service, name)) = named.filter(|_| self.protocols.contains(&Protocol::Git)) else { return Ok(()) };
         if is_git(&format!("/{name}")) && !name.contains(['%', ';', '\\']) {
             site.work.doubt(|| format!("a rule names {path}, whose repository looks like one of git's own paths"));
@@ -184,20 +216,25 @@ impl<'a> Trial<'_, 'a> {
 /// A GraphQL request, in the way that `start` can carry it.
 fn operation(start: &Start, tag: &str, request: Value, actions: Vec<Action>) -> Probe {
     if start.form == Form::Text {
-        return Probe::plain(start, tag).with_json(&json!({ "type": "subscribe", "id": "1", "payload": request }), actions);
+        return Probe::plain(start, tag)
+            .with_json(&json!({ "type": "subscribe", "id": "1", "payload": request }), actions);
     }
     if start.method == "POST" {
         return Probe::plain(start, tag).with_json(&request, actions);
     }
     let pairs = request.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?)));
-    let start = pairs.fold(start.clone(), |start, (key, it)| start.with_query(&format!("{key}={}", utf8_percent_encode(it, ENCODED))));
+    let start = pairs.fold(start.clone(), |start, (key, it)| {
+        start.with_query(&format!("{key}={}", utf8_percent_encode(it, ENCODED)))
+    });
     Probe { actions, ..Probe::plain(&start, tag) }
 }
 
 /// `features` are those of the tool's name, or else the method's.
 pub fn call(start: &Start, features: u32, method: &str, tool: Option<(&str, Value)>) -> Probe {
     let mut body = json!({ "jsonrpc": "2.0", "id": 1, "method": method });
-    let action = |tool: Option<&str>, given| Action::Call(Call { method: method.into(), tool: tool.map(String::from), arguments: Some(given) });
+    let action = |tool: Option<&str>, given| {
+        Action::Call(Call { method: method.into(), tool: tool.map(String::from), arguments: Some(given) })
+    };
     // JSON-RPC sees no tool.
     let mut actions = vec![action(None, Value::Null)];
     let tag = format!("call {features} {}", tool.is_some());

@@ -32,8 +32,16 @@ impl Probe {
     pub fn sent(self, path: &str) -> Sent {
         let Self { start: Start { method, form, query }, mut headers, body, padded_to, .. } = self;
         headers.extend((!body.is_empty()).then(|| ("content-type", "application/json".into())));
-        let header = |(name, value): (_, String)| Some((HeaderName::from_static(name), HeaderValue::try_from(value).ok()?));
+        let header =
+            |(name, value): (_, String)| Some((HeaderName::from_static(name), HeaderValue::try_from(value).ok()?));
         let target = if query.is_empty() { path.into() } else { format!("{path}?{query}") };
-        Sent { method, target, headers: headers.into_iter().filter_map(header).collect(), form, body: body.into(), padded_to }
+        Sent {
+            method,
+            target,
+            headers: headers.into_iter().filter_map(header).collect(),
+            form,
+            body: body.into(),
+            padded_to,
+        }
     }
 }

@@ -49,8 +49,9 @@ impl Trial<'_, '_> {
         while methods.contains(&&*other) {
             other.push('X');
         }
+        let has_protocols = !self.protocols.is_empty();
         let requests = methods.iter().copied().chain([&*other]).map(|method| (method, Form::Request));
-        let forms = [Form::Upgrade, Form::Text, Form::Binary].into_iter().filter(|_| !self.protocols.is_empty());
+        let forms = [Form::Upgrade, Form::Text, Form::Binary].into_iter().filter(|_| has_protocols);
         for (method, form) in requests.chain(forms.map(|form| ("GET", form))) {
             let applies = |listed| covers(listed, method) || (listed == WEBSOCKET_TEXT && form == Form::Text);
             let live: Vec<usize> = live.iter().copied().filter(|at| listed(at).is_none_or(applies)).collect();
@@ -68,7 +69,8 @@ impl Trial<'_, '_> {
     fn queries(&mut self, start: &Start, last: Option<&str>, live: &[usize]) -> Flow {
         let site = self.site;
         let head = Head { method: &start.method, path: self.target.decoded_path(), query: &start.query };
-        let denies = |it: &Clause| it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, &Action::Http));
+        let denies =
+            |it: &Clause| it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, &Action::Http));
         if values::is_shut(site, live, denies) {
             return Ok(());
         }
@@ -78,7 +80,8 @@ impl Trial<'_, '_> {
             return self.payloads(start, live);
         };
         let word = key.split(['[', ']', ' ']).find(|part| !part.is_empty()).unwrap_or_default();
-        let is_read = GRAPHQL_KEYS.iter().chain(&["method", "params", "jsonrpc"]).any(|it| it.eq_ignore_ascii_case(word));
+        let is_read =
+            GRAPHQL_KEYS.iter().chain(&["method", "params", "jsonrpc"]).any(|it| it.eq_ignore_ascii_case(word));
         if is_read && (self.reads_graphql || self.protocols.iter().copied().any(Protocol::is_json)) {
             site.work.doubt(|| {
                 let place = site.host.with_port(site.port);
@@ -87,10 +90,17 @@ impl Trial<'_, '_> {
         }
         let asked = |clause: &Clause| {
             let globs = &query(clause).iter().find(|(listed, _)| listed == key)?.1;
-            let cut = globs.iter().filter(|_| clause.effect == Effect::Deny).map(|it| glob(it).seen(View::of(Reading::Cut)));
+            let cut =
+                globs.iter().filter(|_| clause.effect == Effect::Deny).map(|it| glob(it).seen(View::of(Reading::Cut)));
             Some(globs.iter().map(glob).chain(cut).collect())
         };
-        let field = Field { name: format!("?{key}"), grammar: grammar::query_value, asked: &asked, features: Vec::new, repeats: true };
+        let field = Field {
+            name: format!("?{key}"),
+            grammar: grammar::query_value,
+            asked: &asked,
+            features: Vec::new,
+            repeats: true,
+        };
         let choices = values::split(site, live, field)?;
         let mut open: Vec<_> = choices.open(site).collect();
         open.sort_by_key(|(choice, _)| choice.values.len());

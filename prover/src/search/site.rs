@@ -75,15 +75,20 @@ impl<'a, 'h> Site<'a, 'h> {
         cache: &mut programs::Cache<'a>,
         work: &'a Work,
     ) -> Flow<Self> {
-        let all = || [CANDIDATE, BOUNDARY].into_iter().flat_map(|side| endpoints[side].iter().map(move |it| (side, *it)));
+        let all =
+            || [CANDIDATE, BOUNDARY].into_iter().flat_map(|side| endpoints[side].iter().map(move |it| (side, *it)));
         let rules: Vec<&Rule> = all().map(|(side, it)| &networks[side].rules[it.rule_index]).collect();
         let (programs, admitted) = programs::classes(&rules, cache, work)?;
         let (mut ends, mut clauses, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
         for (((side, endpoint), rule), programs) in all().zip(rules).zip(admitted).filter(|(_, it)| !it.is_empty()) {
             let first = clauses.len();
             if let Some(rest) = &endpoint.rest {
-                clauses.extend(model::clauses(rest).map(|matcher| {
-                    Clause { end: ends.len(), side, rest, matcher, effect: matcher.map_or(Effect::Allow, |it| it.effect) }
+                clauses.extend(model::clauses(rest).map(|matcher| Clause {
+                    end: ends.len(),
+                    side,
+                    rest,
+                    matcher,
+                    effect: matcher.map_or(Effect::Allow, |it| it.effect),
                 }));
             }
             ranges.extend(&endpoint.allowed_ips);
@@ -151,8 +156,10 @@ impl<'a, 'h> Site<'a, 'h> {
         let network = |side: usize| self.later.as_ref().map_or(self.networks[side], |later| &later[side]);
         let connect = |side| network(side).connect(Caller { programs, digests }, self.host, self.port);
         let connection = connect(CANDIDATE).ok().and_then(|grant| {
-            let reached: Vec<IpAddr> = self.addresses.iter().copied().filter(|it| grant.check_address(*it).is_ok()).collect();
-            let is_plain = reached.len() == self.addresses.len() || self.ends.iter().all(|end| end.endpoint.allowed_ips.is_empty());
+            let reached: Vec<IpAddr> =
+                self.addresses.iter().copied().filter(|it| grant.check_address(*it).is_ok()).collect();
+            let is_plain = reached.len() == self.addresses.len()
+                || self.ends.iter().all(|end| end.endpoint.allowed_ips.is_empty());
             let (address, bound) = (Some(*reached.first()?).filter(|_| !is_plain), connect(BOUNDARY));
             let refusal = |address: IpAddr| Some((address, bound.as_ref().ok()?.check_address(address).err()?));
             let beyond = reached.into_iter().filter_map(refusal).collect();

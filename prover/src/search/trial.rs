@@ -69,7 +69,9 @@ impl<'a> Search<'a> {
         }
         let beyond_rest = |at: &usize| site.ends[*at].endpoint.rest.as_ref().filter(|it| it.protocol != Protocol::Rest);
         let pathless = |at: &usize| {
-            let on_paths = |at: &usize| site.clauses[*at].matcher.is_some_and(|it| matches!(it.kind, Matches::Http(_) | Matches::Git(_)));
+            let on_paths = |at: &usize| {
+                site.clauses[*at].matcher.is_some_and(|it| matches!(it.kind, Matches::Http(_) | Matches::Git(_)))
+            };
             site.ends[*at].clauses.clone().filter(move |at| !on_paths(at))
         };
         let always: Vec<usize> = everywhere.iter().flat_map(pathless).collect();
@@ -90,13 +92,33 @@ impl<'a> Search<'a> {
                 _ => true,
             };
             let near = near.iter().map(|(at, _)| at);
-            let live: Vec<usize> = clauses.into_iter().filter(may_match).chain(always.iter().copied()).chain(near.clone().flat_map(pathless)).collect();
+            let live: Vec<usize> = clauses
+                .into_iter()
+                .filter(may_match)
+                .chain(always.iter().copied())
+                .chain(near.clone().flat_map(pathless))
+                .collect();
             let rests: Vec<&Rest> = always_read.iter().copied().chain(near.filter_map(beyond_rest)).collect();
-            let protocols = Protocol::ALL.into_iter().filter(|protocol| rests.iter().any(|it| it.protocol == *protocol)).collect();
+            let protocols =
+                Protocol::ALL.into_iter().filter(|protocol| rests.iter().any(|it| it.protocol == *protocol)).collect();
             let reads_graphql = rests.iter().any(|rest| rest.protocol == Protocol::Websocket && rest.reads_graphql);
             site.work.spend(holders.len() + rests.len())?;
             let (path, cleared) = (&*text, HashMap::default());
-            Trial { search: self, site, path, target, rests, protocols, reads_graphql, has_audit, holders, register, table, cleared }.requests(&live)?;
+            Trial {
+                search: self,
+                site,
+                path,
+                target,
+                rests,
+                protocols,
+                reads_graphql,
+                has_audit,
+                holders,
+                register,
+                table,
+                cleared,
+            }
+            .requests(&live)?;
         }
         Ok(())
     }
@@ -113,7 +135,8 @@ impl Trial<'_, '_> {
         let has_git = self.protocols.contains(&Protocol::Git);
         let fetches: Vec<Action> = readings(self.target).filter(|_| has_git).flat_map(dumb_fetches).collect();
         let methods = [&*start.method].into_iter().chain((start.form == Form::Text).then_some(WEBSOCKET_TEXT));
-        let heads = methods.flat_map(|method| readings(self.target).map(move |path| Head { method, path, query: &start.query }));
+        let heads = methods
+            .flat_map(|method| readings(self.target).map(move |path| Head { method, path, query: &start.query }));
         let actions = || [&Action::Http].into_iter().chain(&probe.actions).chain(&fetches);
         let cases: Vec<(Head, &Action)> = heads.flat_map(|head| actions().map(move |action| (head, action))).collect();
         if cases.len() >= u128::BITS as usize {
@@ -152,7 +175,8 @@ impl Trial<'_, '_> {
             if cleared.contains(&facts) {
                 continue;
             }
-            let all = envelopes.get_or_insert_with(|| Vec::from_iter(self.envelopes(probe).into_iter().map(|it| it.sent(self.path))));
+            let all = envelopes
+                .get_or_insert_with(|| Vec::from_iter(self.envelopes(probe).into_iter().map(|it| it.sent(self.path))));
             if self.search.try_requests(site, &caller, &openers, all)? {
                 cleared.insert(facts);
             }

@@ -118,7 +118,8 @@ fn several(site: &Site, singles: &[Choice]) -> Flow<Vec<Choice>> {
     }
     let (mut found, mut seen) = (Vec::new(), HashSet::default());
     for pool in pools.values() {
-        let is_best = |it: &&Choice| it.features == 0 && !it.matching.iter().any(|at| is_worth_losing(at) || is_own_deny(at));
+        let is_best =
+            |it: &&Choice| it.features == 0 && !it.matching.iter().any(|at| is_worth_losing(at) || is_own_deny(at));
         if !has_budgets && pool.iter().any(is_best) {
             continue;
         }
@@ -127,13 +128,16 @@ fn several(site: &Site, singles: &[Choice]) -> Flow<Vec<Choice>> {
         while let Some(some) = pending.pop_front() {
             site.work.spend(pool.len() * (1 + some.matching.len()))?;
             let fits = |more: &Choice, at: &usize| more.matching.binary_search(at).is_ok();
-            for more in pool.iter().filter(|more| some.matching.iter().any(|at| is_worth_losing(at) && !fits(more, at))) {
+            for more in pool.iter().filter(|more| some.matching.iter().any(|at| is_worth_losing(at) && !fits(more, at)))
+            {
                 let kept = some.matching.iter().filter(|at| !is_allow(at) || fits(more, at));
-                let mut matching: Vec<usize> = kept.chain(more.matching.iter().filter(|at| !is_allow(at))).copied().collect();
+                let mut matching: Vec<usize> =
+                    kept.chain(more.matching.iter().filter(|at| !is_allow(at))).copied().collect();
                 matching.sort_unstable();
                 matching.dedup();
                 let features = some.features | more.features;
-                let key = (Vec::from_iter(matching.iter().copied().filter(|at| is_allow(at) || is_own_deny(at))), features);
+                let key =
+                    (Vec::from_iter(matching.iter().copied().filter(|at| is_allow(at) || is_own_deny(at))), features);
                 if met.insert(key.clone()) {
                     site.work.spend(STEPS_PER_CHOICE)?;
                     let both = Choice { values: [&some.values[..], &more.values].concat(), matching, features };

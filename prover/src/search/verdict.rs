@@ -37,7 +37,13 @@ impl<'a> Search<'a> {
     }
 
     /// Tells whether the boundary permits all of them that the candidate does.
-    pub(super) fn try_requests(&mut self, site: &Site<'a, '_>, caller: &[usize], openers: &[Opener], all: &[Sent]) -> Flow<bool> {
+    pub(super) fn try_requests(
+        &mut self,
+        site: &Site<'a, '_>,
+        caller: &[usize],
+        openers: &[Opener],
+        all: &[Sent],
+    ) -> Flow<bool> {
         let Some(connection) = site.connection(caller)?.filter(|it| it.grant.inspects()) else { return Ok(true) };
         let mut is_clear = true;
         for sent in all {
@@ -47,10 +53,19 @@ impl<'a> Search<'a> {
         Ok(is_clear)
     }
 
-    fn compare(&mut self, site: &Site<'a, '_>, caller: &[usize], openers: &[Opener], connection: &Connection, sent: Option<&Sent>) -> Flow<bool> {
+    fn compare(
+        &mut self,
+        site: &Site<'a, '_>,
+        caller: &[usize],
+        openers: &[Opener],
+        connection: &Connection,
+        sent: Option<&Sent>,
+    ) -> Flow<bool> {
         let passed = match judge(&connection.grant, sent) {
             Ok(passed) => passed,
-            Err(Refused::Denied(denial)) if denial.cause() == Cause::BodyTooLarge && sent.is_some_and(|it| it.padded_to == 0) => {
+            Err(Refused::Denied(denial))
+                if denial.cause() == Cause::BodyTooLarge && sent.is_some_and(|it| it.padded_to == 0) =>
+            {
                 site.work.doubt(|| format!("a limit on bodies is too small to try the rules under it: {denial}"));
                 return Ok(true);
             }
@@ -59,7 +74,12 @@ impl<'a> Search<'a> {
         let attempt = |address| Attempt { address, sent: sent.cloned(), ..site.attempt(caller) };
         let credentials = self.credentials(site, &connection.grant, sent);
         let mut gaps = Vec::new();
-        match connection.bound.as_ref().map_err(|it| Refused::from(it.clone())).and_then(|it| Ok((it, judge(it, sent)?))) {
+        match connection
+            .bound
+            .as_ref()
+            .map_err(|it| Refused::from(it.clone()))
+            .and_then(|it| Ok((it, judge(it, sent)?)))
+        {
             Err(refusal) => gaps.push((Kind::Request, connection.address, refusal.to_string())),
             Ok((bound, within)) => {
                 self.spending.note(&passed, &within, || attempt(connection.address));
@@ -69,14 +89,23 @@ impl<'a> Search<'a> {
             }
         }
         // The last is private, if any is.
-        gaps.extend(connection.beyond.last().map(|(address, denial)| (Kind::Address, Some(*address), denial.to_string())));
+        gaps.extend(
+            connection.beyond.last().map(|(address, denial)| (Kind::Address, Some(*address), denial.to_string())),
+        );
         let is_clear = gaps.is_empty();
         let admits = |opener: &&Opener| caller.iter().any(|it| site.ends[opener.end].programs.contains(it));
         for (kind, address, refusal) in gaps {
             for Opener { end, clause } in openers.iter().filter(admits) {
                 let (endpoint, first) = (site.ends[*end].endpoint, site.ends[*end].clauses.start);
-                let method = sent.filter(|_| kind == Kind::Request && passed.is_inspected).map(Sent::verb).unwrap_or_default();
-                if self.reported.insert((endpoint.position, clause.map(|at| at - first), kind, method.into(), credentials.clone())) {
+                let method =
+                    sent.filter(|_| kind == Kind::Request && passed.is_inspected).map(Sent::verb).unwrap_or_default();
+                if self.reported.insert((
+                    endpoint.position,
+                    clause.map(|at| at - first),
+                    kind,
+                    method.into(),
+                    credentials.clone(),
+                )) {
                     let (matcher, attempt) = (clause.and_then(|at| site.clauses[at].matcher), attempt(address));
                     let was_inspected = connection.bound.as_ref().is_ok_and(Grant::inspects);
                     let (refusal, credentials) = (refusal.clone(), credentials.clone());

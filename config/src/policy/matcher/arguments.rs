@@ -9,7 +9,8 @@ use super::{Effect, Names};
 use crate::{Error, glob::Syntax, policy::schema::Globs, text::folds_to};
 
 /// What servers take for `true`, and for `false`.
-pub const BOOLEANS: [&[&str]; 2] = [&["true", "1", "yes", "on", "y", "t"], &["false", "0", "-0", "no", "off", "n", "f"]];
+pub const BOOLEANS: [&[&str]; 2] =
+    [&["true", "1", "yes", "on", "y", "t"], &["false", "0", "-0", "no", "off", "n", "f"]];
 /// JSON within more strings than this matches any deny.
 const MAX_STRING_DEPTH: usize = 4;
 

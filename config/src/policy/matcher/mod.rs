@@ -10,7 +10,12 @@ use serde_saphyr::Spanned;
 
 pub use self::http::{HttpMatcher, covers};
 pub(super) use self::http::{is_resolved, is_rooted, path_glob};
-pub use self::{arguments::{Argument, BOOLEANS}, git::GitMatcher, graphql::GraphqlMatcher, rpc::CallMatcher};
+pub use self::{
+    arguments::{Argument, BOOLEANS},
+    git::GitMatcher,
+    graphql::GraphqlMatcher,
+    rpc::CallMatcher,
+};
 use super::{
     protocol::{Options, Protocol},
     schema::{self, Text},
