@@ -94,6 +94,7 @@ fn a_body_a_header_and_a_message_can_be_tried() {
         (r#"POST https://graph.example.com/graphql --data {"query":"mutation{a}"}"#, 1, "mutation {a}"),
         ("POST https://graph.example.com/graphql --data @policy.yaml", 1, "JSON is invalid"),
         ("GET https://api.example.com/ -H X-HTTP-Method:PUT", 1, "x-http-method"),
+        ("CONNECT tcp://api.example.com:443", 1, "only HTTP passes"),
         ("GET wss://chat.example.com/", 0, "allowed by rule api"),
         ("WEBSOCKET_TEXT wss://chat.example.com/ --data a", 1, "read-only"),
     ] {
@@ -111,7 +112,8 @@ fn bad_input_is_not_a_verdict() {
         "--binary /usr/bin/curl GET https://api.example.com:99999/",
         "--binary /usr/bin/curl https://api.example.com/ GET",
         "--binary /usr/bin/curl CONNECT tcp://db.example.com",
-        "--binary /usr/bin/curl CONNECT tcp://api.example.com:443",
+        "GET https://api.example.com/",
+        "READ relative/path",
     ] {
         let (code, stdout, stderr) = test(args);
         assert!(code == 2 && stdout.is_empty() && stderr.starts_with("agent-box: "), "{args}: {stdout}{stderr}");

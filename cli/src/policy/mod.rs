@@ -2,6 +2,8 @@
 
 mod check;
 mod replay;
+mod diff;
+mod prove;
 mod show;
 mod suggest;
 mod test;
@@ -29,6 +31,10 @@ pub enum Command {
     Suggest(suggest::Args),
     /// List the recorded decisions that a policy would change: exit 0 none, 1 some, 2 bad input, 3 cannot tell
     Replay(replay::Args),
+    /// Say whether a boundary permits all that a policy does: exit 0 within, 1 exceeds, 2 bad input, 3 undecided
+    Prove(prove::Args),
+    /// Say what a change adds and removes: exit 0 nothing, 1 something, 2 bad input, 3 undecided
+    Diff(diff::Args),
     /// Print the policy that a box's running containers are under, or else the one that they would start with
     Show {
         #[arg(value_name = "BOX")]
@@ -42,6 +48,8 @@ pub fn run(command: Command) -> ExitCode {
         Command::Test(args) => test::run(&args),
         Command::Suggest(args) => suggest::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Prove(args) => prove::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Show { name } => show::run(name),
     };
     match outcome {
