@@ -6,6 +6,8 @@ mod engines;
 mod export;
 mod jobs;
 mod nginx;
+mod prove;
+mod prove_policies;
 mod proxy;
 mod report;
 mod start;
@@ -48,6 +50,7 @@ enum Row {
     Install,
     Decide,
     Report,
+    Prove,
     Run,
     DockerRun,
     DockerExec,
@@ -77,6 +80,9 @@ fn main() -> Result<()> {
     }
     if args.wants(Row::Report) {
         report::report(&args)?;
+    }
+    if args.wants(Row::Prove) {
+        prove::report(&args)?;
     }
     if args.wants(Row::Run) {
         start::report(&args)?;

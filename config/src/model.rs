@@ -23,3 +23,8 @@ pub use crate::{
         rest::{Access, Allows, Rest, Scope},
     },
 };
+
+/// A target's path as rules see it, and as a server that decodes before it splits reads it, if that differs.
+pub fn readings<'a>(target: &'a crate::Target) -> (&'a str, Option<&'a str>) {
+    (target.decoded_path(), target.resplit_path())
+}

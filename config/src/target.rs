@@ -71,12 +71,12 @@ impl<'a> Target<'a> {
     }
 
     /// The path with every escape but `%2F` and `%25` decoded, so that no other spelling slips past a rule.
-    pub fn decoded_path(&self) -> &str {
+    pub(crate) fn decoded_path(&self) -> &str {
         self.decoded.as_deref().unwrap_or(self.path())
     }
 
     /// The path with `%2F` and `%5C` read as slashes and `%3B` as the start of parameters, if it holds any.
-    pub fn resplit_path(&self) -> Option<&str> {
+    pub(crate) fn resplit_path(&self) -> Option<&str> {
         self.resplit.as_deref()
     }
 }

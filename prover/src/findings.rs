@@ -50,9 +50,9 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
         }
         match (&endpoint.rest, &attempt.sent) {
             (None, _) if gap.was_inspected => {
-                drop(note(FindingKind::LostInspection, format!("rule {rule} lets {place} go uninspected")))
+                note(FindingKind::LostInspection, format!("rule {rule} lets {place} go uninspected"));
             }
-            (None, _) => drop(methods.entry((rule, place)).or_default().insert("any")),
+            (None, _) => methods.entry((rule, place)).or_default().extend(["any"]),
             (Some(rest), _) if rest.audits && gap.matcher.is_none() => {
                 note(
                     FindingKind::LostInspection,

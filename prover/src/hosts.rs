@@ -37,7 +37,9 @@ pub fn classes(networks: [&Network; 2], marked: &[Host], work: &Work) -> Flow<Ve
         let mut splitter = Splitter::new(grammar::host());
         let wanted = splitter.ask([pattern::glob(glob)]);
         splitter.want(wanted);
-        for (other, _) in wildcards.iter().filter(|(_, it)| it.ends_with(suffix.as_str()) || suffix.ends_with(it.as_str())) {
+        for (other, _) in
+            wildcards.iter().filter(|(_, it)| it.ends_with(suffix.as_str()) || suffix.ends_with(it.as_str()))
+        {
             splitter.ask([pattern::glob(other)]);
         }
         let names =

@@ -27,8 +27,11 @@ pub struct Args {
 
 pub fn run(Args { old, new, config, json }: &Args) -> Result<(ExitCode, String)> {
     let policies = [load(old, Policy::parse)?.1, load(new, Policy::parse)?.1];
-    let beside = || [new, old].map(|file| file.with_file_name("box.toml")).into_iter().find(|file| file.symlink_metadata().is_ok());
-    let config = config.clone().or_else(beside).map(|file| load(&file, BoxConfig::parse)).transpose()?.map(|(_, it)| it);
+    let beside = || {
+        [new, old].map(|file| file.with_file_name("box.toml")).into_iter().find(|file| file.symlink_metadata().is_ok())
+    };
+    let config =
+        config.clone().or_else(beside).map(|file| load(&file, BoxConfig::parse)).transpose()?.map(|(_, it)| it);
     let diff = prover::diff(&policies[0], &policies[1], config.as_ref());
     let Diff { added, removed, findings, undecided } = &diff;
     let code = if undecided.is_some() { UNDECIDED } else { u8::from(added.len() + removed.len() + findings.len() > 0) };

@@ -26,8 +26,12 @@ pub struct Args {
 pub fn run(Args { candidate, boundary, json }: &Args) -> Result<(ExitCode, String)> {
     let proof = prover::prove(&load(candidate, Policy::parse)?.1, &load(boundary, Policy::parse)?.1);
     let (code, text, value) = match proof {
-        Proof::Within => (0, "within: the boundary permits all that the candidate does".into(), json!({ "result": "within" })),
-        Proof::Undecided(why) => (UNDECIDED, format!("undecided: {why}"), json!({ "result": "undecided", "reason": why })),
+        Proof::Within => {
+            (0, "within: the boundary permits all that the candidate does".into(), json!({ "result": "within" }))
+        }
+        Proof::Undecided(why) => {
+            (UNDECIDED, format!("undecided: {why}"), json!({ "result": "undecided", "reason": why }))
+        }
         Proof::Exceeds(witness) => {
             let mut text = format!("exceeds: {}\nboundary: {}\nto confirm:", witness.permitted(), witness.refusal());
             for test in witness.tests() {
@@ -57,6 +61,7 @@ pub fn to_json(witness: &Witness, permitting: &Path, refusing: &Path) -> Value {
         Witness::Budget { rule, .. } => json!({ "kind": "budget", "rule": rule }),
         Witness::Sandbox(_) => json!({ "kind": "sandbox" }),
     };
-    (value["permitted"], value["refusal"], value["tests"]) = (witness.permitted().into(), witness.refusal().into(), tests.collect());
+    (value["permitted"], value["refusal"], value["tests"]) =
+        (witness.permitted().into(), witness.refusal().into(), tests.collect());
     value
 }

@@ -70,7 +70,9 @@ pub fn run(args: &Args) -> Result<(ExitCode, String)> {
     let (text, now) = load(&args.file, Policy::parse)?;
     let policy = args.at.map_or(Ok(now), |time| Policy::parse_at(&text, time))?;
     let verdict = match privilege(args)? {
-        Some(privilege) if privilege.is_within(&policy) => Ok(printable(&format!("allowed: the workload may {privilege}"))),
+        Some(privilege) if privilege.is_within(&policy) => {
+            Ok(printable(&format!("allowed: the workload may {privilege}")))
+        }
         Some(privilege) => Err(printable(&format!("the workload may not {privilege}"))),
         None => {
             let requests = args.requests.zip(args.per).map(|(count, period)| Load::Requests(count, period));
@@ -83,10 +85,11 @@ pub fn run(args: &Args) -> Result<(ExitCode, String)> {
 
 fn judge(policy: &Policy, attempt: &Attempt, loads: &[Load]) -> Result<String, String> {
     let explain = |denial: &Denial| format!("{denial}\nfix: {}", denial.fix());
-    let Passed { rule, is_inspected, audited, budgets, requests } = attempt.judge(policy).map_err(|refused| match refused {
-        Refused::Denied(denial) => explain(&denial),
-        other => other.to_string(),
-    })?;
+    let Passed { rule, is_inspected, audited, budgets, requests } =
+        attempt.judge(policy).map_err(|refused| match refused {
+            Refused::Denied(denial) => explain(&denial),
+            other => other.to_string(),
+        })?;
     for load in loads.iter().filter(|load| requests > 0 || matches!(load, Load::Bytes(_))) {
         let each = if matches!(load, Load::Bytes(_)) { 1 } else { requests as u64 };
         let is_over = |most: u64| load.amount().saturating_mul(each) > most;

@@ -62,7 +62,7 @@ impl Trial<'_, '_> {
     ) -> Flow {
         let site = self.site;
         let probe = call(start, tool.features, CALL_TOOL, Some((&tool.values.concat(), given.clone().into())));
-        let head = Head { method: &start.method, path: self.target.decoded_path(), query: &start.query };
+        let head = Head { method: &start.method, path: self.written, query: &start.query };
         let is_denied = |it: &Clause, action: &Action| {
             it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, action))
         };

@@ -173,7 +173,7 @@ impl<'a> Trial<'_, 'a> {
 
     /// Git's requests have a query of their own, or none.
     pub fn git(&mut self, start: &Start, live: &[usize]) -> Flow {
-        let (site, path) = (self.site, self.target.decoded_path());
+        let (site, path) = (self.site, self.written);
         let named =
             GIT_SERVICES.iter().enumerate().find_map(|(at, it)| Some((at, path.strip_suffix(it)?.strip_prefix('/')?)));
         let Some((service, name)) = named.filter(|_| self.protocols.contains(&Protocol::Git)) else { return Ok(()) };

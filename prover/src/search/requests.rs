@@ -68,7 +68,7 @@ impl Trial<'_, '_> {
     /// Chooses the values of each key after `last`.
     fn queries(&mut self, start: &Start, last: Option<&str>, live: &[usize]) -> Flow {
         let site = self.site;
-        let head = Head { method: &start.method, path: self.target.decoded_path(), query: &start.query };
+        let head = Head { method: &start.method, path: self.written, query: &start.query };
         let denies =
             |it: &Clause| it.rest.holds(head.path) && it.matcher.is_some_and(|it| it.matches(head, &Action::Http));
         if values::is_shut(site, live, denies) {

@@ -23,7 +23,9 @@ pub struct Trial<'s, 'a> {
     search: &'s mut Search<'a>,
     pub site: &'s Site<'a, 's>,
     path: &'s str,
-    pub target: &'s Target<'s>,
+    target: &'s Target<'s>,
+    /// The path as rules see it.
+    pub written: &'s str,
     /// The endpoints on or near the path whose protocol is not `rest`, and those protocols.
     pub rests: Vec<&'a Rest>,
     pub protocols: Vec<Protocol>,
@@ -109,6 +111,7 @@ impl<'a> Search<'a> {
                 site,
                 path,
                 target,
+                written: config::model::readings(target).0,
                 rests,
                 protocols,
                 reads_graphql,
@@ -125,7 +128,8 @@ impl<'a> Search<'a> {
 }
 
 fn readings<'t>(target: &'t Target) -> impl Iterator<Item = &'t str> + Clone {
-    std::iter::once(target.decoded_path()).chain(target.resplit_path())
+    let (written, resplit) = config::model::readings(target);
+    std::iter::once(written).chain(resplit)
 }
 
 impl Trial<'_, '_> {
@@ -192,7 +196,7 @@ impl Trial<'_, '_> {
         let siblings = (0..end).rev().take_while(is_sibling).chain((end + 1..ends.len()).take_while(is_sibling));
         let rivals = siblings.filter(|at| self.holders[*at] != 0).filter_map(|at| ends[at].endpoint.rest.as_ref());
         let higher = rivals.filter(|other| other.rank() > rest.rank() && is_git(other) == is_git(rest));
-        let paths = [Some(self.target.decoded_path()), self.target.resplit_path()];
+        let paths = [Some(self.written), readings(self.target).nth(1)];
         paths.map(|path| path.is_some_and(|path| higher.clone().any(|other| other.holds(path))))
     }
 }

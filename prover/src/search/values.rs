@@ -43,7 +43,9 @@ pub struct Choice {
 
 /// By the field's name, and the clauses that ask something of it.
 #[derive(Default)]
-pub struct Cache(RefCell<HashMap<(String, Vec<usize>), Rc<[Choice]>>>);
+pub struct Cache(RefCell<HashMap<Key, Rc<[Choice]>>>);
+
+type Key = (String, Vec<usize>);
 
 /// The choices for a field, and the clauses that leave it free.
 pub struct Choices {

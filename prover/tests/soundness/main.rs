@@ -22,7 +22,16 @@ fn connections(theme: Theme) -> Vec<Attempt> {
     ];
     let mut places = vec![("a.example.com", 443, "9.9.9.9")];
     if theme == Theme::Connections {
-        for host in ["a.example.com", "b.example.com", "ab.example.com", "c.example.com", "a.b.example.com", "10.1.0.1", "10.2.0.1", "8.8.8.8"] {
+        for host in [
+            "a.example.com",
+            "b.example.com",
+            "ab.example.com",
+            "c.example.com",
+            "a.b.example.com",
+            "10.1.0.1",
+            "10.2.0.1",
+            "8.8.8.8",
+        ] {
             let addresses = ["9.9.9.9", "8.8.8.8", "10.1.0.1", "10.2.0.1", "192.168.0.1", "fd00::1"];
             places.extend(addresses.into_iter().flat_map(|address| [(host, 80, address), (host, 443, address)]));
         }
@@ -43,9 +52,11 @@ fn connections(theme: Theme) -> Vec<Attempt> {
 fn counterexample(texts: [&str; 2], theme: Theme, requests: &[Sent]) -> Option<Attempt> {
     let expiries = EXPIRIES.into_iter().filter(|time| texts.iter().any(|text| text.contains(time)));
     for time in expiries.chain(["2050-01-01T00:00:00Z"]) {
-        let [candidate, boundary] = texts.map(|text| Policy::parse_at(text, humantime::parse_rfc3339(time).unwrap()).unwrap());
+        let [candidate, boundary] =
+            texts.map(|text| Policy::parse_at(text, humantime::parse_rfc3339(time).unwrap()).unwrap());
         for mut attempt in connections(theme) {
-            if candidate.connect_with_digests(&attempt.programs, &attempt.digests, &attempt.host, attempt.port).is_err() {
+            if candidate.connect_with_digests(&attempt.programs, &attempt.digests, &attempt.host, attempt.port).is_err()
+            {
                 continue;
             }
             for sent in requests.iter().cloned().map(Some).chain([None]) {
@@ -63,12 +74,18 @@ fn counterexample(texts: [&str; 2], theme: Theme, requests: &[Sent]) -> Option<A
 /// that this passes.
 fn overspends(candidate: &Policy, boundary: &Policy, requests: &[Sent], rng: &mut fastrand::Rng) -> bool {
     let minute = Load::Requests(0, Duration::from_secs(60));
-    let all = connections(Theme::Budgets).into_iter().flat_map(|it| requests.iter().map(move |sent| Attempt { sent: Some(sent.clone()), ..it.clone() }));
-    let mut charges = Vec::from_iter(all.filter_map(|it| Some([it.judge(candidate).ok()?.budgets, it.judge(boundary).ok()?.budgets])));
+    let all = connections(Theme::Budgets)
+        .into_iter()
+        .flat_map(|it| requests.iter().map(move |sent| Attempt { sent: Some(sent.clone()), ..it.clone() }));
+    let mut charges = Vec::from_iter(
+        all.filter_map(|it| Some([it.judge(candidate).ok()?.budgets, it.judge(boundary).ok()?.budgets])),
+    );
     rng.shuffle(&mut charges);
     let mut spent = HashMap::<_, u64>::new();
     charges.iter().cycle().take(charges.len() * 5).any(|charged| {
-        let is_full = |side: usize| charged[side].iter().any(|it| spent.get(&(side, it.rule.clone())).copied() >= minute.most_under(it));
+        let is_full = |side: usize| {
+            charged[side].iter().any(|it| spent.get(&(side, it.rule.clone())).copied() >= minute.most_under(it))
+        };
         let (is_refused, is_over) = (is_full(0), is_full(1));
         for side in (0..2).filter(|_| !is_refused) {
             charged[side].iter().for_each(|it| *spent.entry((side, it.rule.clone())).or_default() += 1);
@@ -117,9 +134,15 @@ fn check(theme: Theme) {
                 Proof::Within => {
                     within += 1;
                     if let Some(attempt) = counterexample(texts, theme, &requests) {
-                        panic!("within, but the candidate alone lets {attempt}: {:?}\n{case}", attempt.judge(boundary).err());
+                        panic!(
+                            "within, but the candidate alone lets {attempt}: {:?}\n{case}",
+                            attempt.judge(boundary).err()
+                        );
                     }
-                    assert!(theme != Theme::Budgets || !overspends(candidate, boundary, &requests, &mut maker.0), "{case}");
+                    assert!(
+                        theme != Theme::Budgets || !overspends(candidate, boundary, &requests, &mut maker.0),
+                        "{case}"
+                    );
                 }
                 Proof::Exceeds(witness) => {
                     exceeds += 1;

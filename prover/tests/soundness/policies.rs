@@ -52,12 +52,17 @@ impl Maker {
         let names = ["a", "b", "A", "'*'", "'a*'", "'*b'"];
         match protocol {
             "graphql" => {
-                let fields = self.rarely(2, &["fields: [a]", "fields: [b]", "fields: [a, b]", "fields: ['a*']", "fields: ['*b', A]"]);
+                let fields = self.rarely(
+                    2,
+                    &["fields: [a]", "fields: [b]", "fields: [a, b]", "fields: ['a*']", "fields: ['*b', A]"],
+                );
                 let name = self.rarely(4, &["operation_name: a, ", "operation_name: 'a*', "]);
                 format!("operation_type: {}, {name}{fields}", self.pick(&["query", "mutation", "'*'"]))
             }
             "json-rpc" => format!("method: {}", self.pick(&["a", "b", "A", "'*'", "tools/call"])),
-            "mcp" if self.0.u8(..4) == 0 => format!("method: {}", self.pick(&["a", "initialize", "'tools/*'", "tools/call"])),
+            "mcp" if self.0.u8(..4) == 0 => {
+                format!("method: {}", self.pick(&["a", "initialize", "'tools/*'", "tools/call"]))
+            }
             "mcp" => {
                 let values = ["'/a/**'", "'/a/b'", "'*'", "a", "b", "{any: [a, b]}", "'true'", "'**'", "'*b'"];
                 let arguments = match self.pick(&["", "", "k", "k", "k", "l.m"]) {
@@ -68,17 +73,35 @@ impl Maker {
             }
             "git" => {
                 let operation = self.pick(&["fetch", "push", "delete", "'*'"]);
-                let refs = self.rarely(2, &["ref: refs/heads/a", "ref: 'refs/heads/*'", "ref: '**'", "ref: 'refs/*/a'"]);
+                let refs =
+                    self.rarely(2, &["ref: refs/heads/a", "ref: 'refs/heads/*'", "ref: '**'", "ref: 'refs/*/a'"]);
                 let repository = self.pick(&["a", "a/b", "'a/*'", "'**'", "'*'", "A", "'a?'"]);
-                format!("operation: {operation}, repository: {repository}, {}", if operation == "fetch" { "" } else { refs })
+                format!(
+                    "operation: {operation}, repository: {repository}, {}",
+                    if operation == "fetch" { "" } else { refs }
+                )
             }
             "websocket" if self.0.u8(..3) == 0 => self.matcher("graphql"),
             _ => {
-                let methods: &[_] = if protocol == "rest" { &["GET", "GET", "POST", "HEAD", "'*'"] } else { &["GET", "WEBSOCKET_TEXT", "'*'"] };
-                let paths = ["/a", "/a/b", "/a/*", "/a/**", "/**", "/**", "/*", "/*/b", "/**/b", "/a*", "/?", "/[!a]*", "/a%2Fb"];
+                let methods: &[_] = if protocol == "rest" {
+                    &["GET", "GET", "POST", "HEAD", "'*'"]
+                } else {
+                    &["GET", "WEBSOCKET_TEXT", "'*'"]
+                };
+                let paths = [
+                    "/a", "/a/b", "/a/*", "/a/**", "/**", "/**", "/*", "/*/b", "/**/b", "/a*", "/?", "/[!a]*", "/a%2Fb",
+                ];
                 let values = ["a", "b", "'*'", "'**'", "'a*'", "'*b'", "{any: [a, b]}"];
                 let (path, query) = match self.1 {
-                    Theme::Queries => ("/a", format!(", query: {{{}: {}{}}}", self.pick(&["k", "k", "l"]), self.pick(&values), self.rarely(5, &[", m: a"]))),
+                    Theme::Queries => (
+                        "/a",
+                        format!(
+                            ", query: {{{}: {}{}}}",
+                            self.pick(&["k", "k", "l"]),
+                            self.pick(&values),
+                            self.rarely(5, &[", m: a"])
+                        ),
+                    ),
                     _ => (self.pick(&paths), String::new()),
                 };
                 format!("method: {}, path: '{path}'{query}", self.pick(methods))
@@ -90,8 +113,21 @@ impl Maker {
         if self.1 != Theme::Connections {
             return "host: a.example.com, port: 443".into();
         }
-        let ranges = ["allowed_ips: [10.0.0.0/8], ", "allowed_ips: [10.1.0.0/16, 8.8.8.0/24], ", "allowed_ips: [0.0.0.0/0, '::/0'], "];
-        let hosts = ["a.example.com", "a.example.com", "b.example.com", "*.example.com", "**.example.com", "a*.example.com", "10.1.0.1", ""];
+        let ranges = [
+            "allowed_ips: [10.0.0.0/8], ",
+            "allowed_ips: [10.1.0.0/16, 8.8.8.0/24], ",
+            "allowed_ips: [0.0.0.0/0, '::/0'], ",
+        ];
+        let hosts = [
+            "a.example.com",
+            "a.example.com",
+            "b.example.com",
+            "*.example.com",
+            "**.example.com",
+            "a*.example.com",
+            "10.1.0.1",
+            "",
+        ];
         let ports = self.pick(&["port: 443", "port: 443", "port: 443", "ports: [80, 443]"]);
         match self.pick(&hosts) {
             "" => format!("{}{ports}", self.pick(&ranges)),
@@ -112,7 +148,10 @@ impl Maker {
             _ => self.rarely(8, &["allow_encoded_slash: true, "]),
         };
         let often = if matches!(self.1, Theme::Paths | Theme::Mixed | Theme::Sockets) { 2 } else { 6 };
-        let scope = self.rarely(often, &["path: /a, ", "path: '/a/**', ", "path: '/a/*', ", "path: /a/b, ", "path: '/**', ", "path: /A/, "]);
+        let scope = self.rarely(
+            often,
+            &["path: /a, ", "path: '/a/**', ", "path: '/a/*', ", "path: /a/b, ", "path: '/**', ", "path: /A/, "],
+        );
         format!("protocol: {protocol}, {own}{scope}{}", self.rarely(8, &["enforcement: audit, "]))
     }
 
@@ -127,8 +166,10 @@ impl Maker {
             Theme::Mixed => &["rest", "rest", "rest", "websocket", "graphql", "json-rpc", "mcp", "git"],
         });
         let has_presets = !["", "json-rpc", "mcp"].contains(&protocol);
-        let access = Some(self.rarely(3, &["read-only", "read-write", "full"])).filter(|it| has_presets && !it.is_empty());
-        let counts = if protocol.is_empty() { [0, 0] } else { [self.0.usize(1..3), self.0.usize(..3).saturating_sub(1)] };
+        let access =
+            Some(self.rarely(3, &["read-only", "read-write", "full"])).filter(|it| has_presets && !it.is_empty());
+        let counts =
+            if protocol.is_empty() { [0, 0] } else { [self.0.usize(1..3), self.0.usize(..3).saturating_sub(1)] };
         let [allows, denies] = counts.map(|count| (0..count).map(|_| self.matcher(protocol)).collect());
         Endpoint { place: self.place(), protocol, options: self.options(protocol), access, allows, denies }
     }
@@ -142,11 +183,19 @@ impl Maker {
 
     fn extra(&mut self) -> String {
         if self.1 == Theme::Budgets {
-            let budgets = ["budget: {requests: 2, per: 1m}, ", "budget: {requests: 4, per: 1m}, ", "budget: {requests: 1, per: 20s}, ", ""];
+            let budgets = [
+                "budget: {requests: 2, per: 1m}, ",
+                "budget: {requests: 4, per: 1m}, ",
+                "budget: {requests: 1, per: 20s}, ",
+                "",
+            ];
             return self.pick(&budgets).into();
         }
         let times = [EXPIRIES[0], EXPIRIES[1], "2000-01-01T00:00:00Z"];
-        Some(self.rarely(8, &times)).filter(|it| !it.is_empty()).map(|it| format!("expires: {it}, ")).unwrap_or_default()
+        Some(self.rarely(8, &times))
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("expires: {it}, "))
+            .unwrap_or_default()
     }
 
     fn rule(&mut self) -> Rule {
@@ -181,7 +230,9 @@ impl Maker {
 
 fn text(rules: &[Rule]) -> String {
     let endpoint = |Endpoint { place, options, access, allows, denies, .. }: &Endpoint| {
-        let list = |key, items: Vec<String>| if items.is_empty() { String::new() } else { format!("{key}: [{}], ", items.join(", ")) };
+        let list = |key, items: Vec<String>| {
+            if items.is_empty() { String::new() } else { format!("{key}: [{}], ", items.join(", ")) }
+        };
         let rules = list("rules", allows.iter().map(|it| format!("{{allow: {{{it}}}}}")).collect());
         let denies = list("deny_rules", denies.iter().map(|it| format!("{{{it}}}")).collect());
         format!("{{{options}{}{denies}{place}}}", access.map_or(rules, |it| format!("access: {it}, ")))
