@@ -1,9 +1,9 @@
 //! `agent-box policy`: checks a file, and tries a request against a policy.
 
 mod check;
-mod replay;
 mod diff;
 mod prove;
+mod replay;
 mod show;
 mod suggest;
 mod test;
