@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
@@ -25,6 +25,9 @@ pub struct Args {
     /// The start of the time to report on: a duration such as 7d, a time such as 2030-01-31T18:00:00Z, or `all`
     #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = parse_since)]
     since: SystemTime,
+    /// Report drift from this committed policy, or from BOX/policy.yaml in this folder
+    #[arg(long, value_name = "PATH")]
+    against: Option<PathBuf>,
     /// Leave out these kinds of finding
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = PossibleValuesParser::new(Kind::ALL.map(|it| it.1)))]
     ignore: Vec<String>,
@@ -103,6 +106,9 @@ fn gather(args: &Args, paths: &Paths) -> Result<Report> {
         }
     }
     ensure!(!boxes.is_empty(), "no box has records in {}: check the user", paths.journals().display());
+    if let Some(file) = args.against.as_ref().filter(|path| !path.is_dir()) {
+        ensure!(boxes.len() == 1, "{} is no folder, so it is one box's policy: name that box", file.display());
+    }
     let start = boxes.iter().filter_map(|(_, history)| history.start()).min();
     let since = start.filter(|_| args.since == SystemTime::UNIX_EPOCH).unwrap_or(args.since);
     let window = Window { since, until: SystemTime::now() };
@@ -110,16 +116,31 @@ fn gather(args: &Args, paths: &Paths) -> Result<Report> {
     let mut reports = Vec::new();
     for (name, history) in &boxes {
         // One box's broken file must not hide what the others did.
-        let (current, more) = match current_policy(paths, name) {
+        let (current, mut more) = match current_policy(paths, name) {
             Ok(current) => (current, Vec::new()),
             Err(error) => (None, vec![Finding::new(Kind::Alert, format!("its policy does not load: {error:#}"))]),
         };
         let defined = current.as_ref().map(|(text, policy)| (policy, text.as_str()));
         let mut report = report::examine(name.as_str(), history, defined, window)?;
+        if let Some(path) = &args.against {
+            more.extend(drift(path, name, history, defined.map(|(policy, _)| policy))?);
+        }
         report.findings.extend(more);
         let ignored = Kind::ALL.iter().filter(|(_, name, _)| args.ignore.iter().any(|word| word == name));
         report.findings.retain(|finding| !ignored.clone().any(|(kind, ..)| *kind == finding.kind));
         reports.push(report);
     }
     Ok(Report::new(window, reports))
+}
+
+fn drift(path: &Path, name: &BoxName, history: &History, current: Option<&Policy>) -> Result<Vec<Finding>> {
+    let file = match path.is_dir() {
+        true => [path.join(name.as_str()), path.into()].map(|it| it.join(POLICY)).into_iter().find(|it| it.exists()),
+        false => Some(path.into()),
+    };
+    match file {
+        Some(file) => Ok(report::drift(&load(&file, Policy::parse)?.1, current, history)),
+        None if current.is_none() && history.in_force().is_empty() => Ok(Vec::new()),
+        None => Ok(vec![Finding::new(Kind::Drift, format!("{} has no {name}/{POLICY}", path.display()))]),
+    }
 }

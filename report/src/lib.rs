@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod decision;
+mod drift;
 mod findings;
 mod history;
 mod html;
@@ -17,6 +18,7 @@ mod text;
 mod timeline;
 mod window;
 
+pub use drift::drift;
 pub use findings::examine;
 pub use history::History;
 pub use html::html;

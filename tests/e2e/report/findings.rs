@@ -38,7 +38,7 @@ fn a_report_posted_from_python_where_only_curl_may_does_not_go_unnoticed() {
 }
 
 #[test]
-fn new_destinations_and_unused_grants() {
+fn new_destinations_unused_grants_and_drift_in_both_directions() {
     let test_box = TestBox::new(&format!("{POLICY}{OTHER}"));
     let visit =
         |host| assert_eq!(Engine::Podman.sh(&test_box, &format!("{CURL} https://{host}.example.test")).ok(), "200");
@@ -49,6 +49,15 @@ fn new_destinations_and_unused_grants() {
     visit("api");
     let [new] = &findings(&test_box, "new_destination", &["--since", between.ok()])[..] else { panic!("one is new") };
     assert_eq!(new["destination"], "other.example.test:443");
+
+    let respelt = scratch("committed", &format!("# reviewed\n{POLICY}{}", OTHER.replace("other:", "renamed:")));
+    exits(0, &["report", test_box.name(), "--against", &respelt]);
+    let committed = scratch("committed", &format!("{POLICY}{}", OTHER.replace("other.example", "gone.example")));
+    let drift = findings(&test_box, "drift", &["--against", &committed]);
+    for (direction, host) in [("wider", "other.example.test"), ("narrower", "gone.example.test")] {
+        let tells = |it: &Value| it["cause"] == direction && it["summary"].as_str().unwrap().contains(host);
+        assert!(drift.iter().any(tells), "{direction}: {drift:#?}");
+    }
 }
 
 #[test]
