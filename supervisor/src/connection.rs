@@ -15,7 +15,7 @@ use tokio::task::spawn_local;
 use crate::gauge::Held;
 use crate::names::OVERFLOW;
 use crate::pins::Caller;
-use crate::recorder::{Permit, Staged, StagedPermit};
+use crate::recorder::{Permit, Staged, StagedPermit, Trace};
 use crate::refusal::Refusal;
 use crate::relay::reset_on_close;
 use crate::standing::Standing;
@@ -33,6 +33,7 @@ pub struct Connection {
     pub port: u16,
     pub caller: Caller,
     pub standing: Standing,
+    pub trace: Rc<Trace>,
     slot: Option<Held>,
     /// Its key among the open connections.
     key: u64,
@@ -92,10 +93,10 @@ pub fn decide(supervisor: &Rc<Supervisor>, caller: Caller, destination: SocketAd
     } else {
         supervisor.grant(&caller, &host, port, &policy)
     };
-    let decision = match grant {
+    let mut decision = match grant {
         Ok(grant) => {
             let rule = Some(grant.rule());
-            let decision = Decision { rule, ..Decision::default() };
+            let decision = Decision { rule, other_rules: &grant.rules(), ..Decision::default() };
             let staged = recorder.allow(&subject, decision);
             Ok((grant, staged))
         }
@@ -105,9 +106,10 @@ pub fn decide(supervisor: &Rc<Supervisor>, caller: Caller, destination: SocketAd
         }
     };
     let standing = Standing::new(subject, decision.as_ref().ok().map(|(grant, _)| grant.clone()));
+    let trace = decision.as_mut().map_or_else(|_| Trace::none(recorder), |(_, staged)| staged.trace(None));
     let connection = Rc::new_cyclic(|own| {
         let key = supervisor.policy.watch(own.clone());
-        Connection { supervisor: supervisor.clone(), host, port, caller, standing, slot, key }
+        Connection { supervisor: supervisor.clone(), host, port, caller, standing, trace, slot, key }
     });
     Pending { connection, decision }
 }
@@ -214,6 +216,7 @@ impl Connection {
         if refusal.is_finding() {
             self.finding(refusal);
         }
+        self.trace.has_failed.update(|has_failed| has_failed || request.is_none());
         self.supervisor.recorder.refuse(&self.standing.subject.borrow(), request, refusal)
     }
 

@@ -69,18 +69,21 @@ async fn accept(supervisor: Rc<Supervisor>, listener: TcpListener, port: u16, op
 async fn serve(supervisor: &Supervisor, mut visitor: TcpStream, peer: SocketAddr, port: u16) {
     let recorder = &supervisor.recorder;
     let subject = recorder.visitor(peer, port, supervisor.policy.get().hash());
-    let decision = Decision::default();
-    let Ok(permit) = recorder.allow(&subject, decision).written().await else { return reset_on_close(&visitor) };
+    let mut staged = recorder.allow(&subject, Decision::default());
+    let trace = staged.trace(None);
+    let Ok(permit) = staged.written().await else { return reset_on_close(&visitor) };
     let mut server = match connect(&permit, supervisor.netfence.sockets().await, port).await {
         Ok(server) => server,
         Err(error) => {
+            trace.has_failed.set(true);
             recorder.refuse(&subject, None, &Refusal::nobody_listens(port, &error)).written().await;
             return reset_on_close(&visitor);
         }
     };
     let _ = (visitor.set_nodelay(true), server.set_nodelay(true));
     let (mut visitor, mut server) = (End::new(&mut visitor), End::new(&mut server));
-    let ((mut from_visitor, mut to_visitor), (mut from_server, mut to_server)) = (visitor.split(), server.split());
+    let ((from_visitor, mut to_visitor), (from_server, mut to_server)) = (visitor.split(), server.split());
+    let (mut from_visitor, mut from_server) = (trace.received.reading(from_visitor), trace.sent.reading(from_server));
     let (broken, sending) = (Cell::new(false), supervisor.sending.hold());
     let out = async {
         to_visitor.copy(&mut from_server, &broken).await?;

@@ -11,6 +11,7 @@ use records::Subject;
 use tokio::task::AbortHandle;
 
 use crate::connection::Connection;
+use crate::recorder::Trace;
 use crate::refusal::Refusal;
 
 /// A request, for as long as its exchange or what it switched to goes on.
@@ -25,6 +26,8 @@ pub struct Underway {
     pub evidence: OnceCell<Box<(HeaderMap, Bytes)>>,
     /// What the messages of its WebSocket have begun.
     pub begun: RefCell<Begun>,
+    /// Once it is allowed.
+    pub trace: OnceCell<Rc<Trace>>,
 }
 
 impl Underway {

@@ -65,7 +65,9 @@ pub async fn serve(
         Ok(mut dialled) => {
             let (mut near, mut far) = (End::new(&mut client), End::new(&mut dialled.link));
             let stop = {
-                let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (near.split(), far.split());
+                let ((from_client, mut to_client), (from_server, mut to_server)) = (near.split(), far.split());
+                let mut from_client = connection.trace.sent.reading(from_client);
+                let mut from_server = connection.trace.received.reading(from_server);
                 let up = async {
                     pass_opening(&connection, &grant, &mut from_client, &mut to_server, &mut first, &progress).await?;
                     first = Vec::new();

@@ -11,6 +11,7 @@ mod hosts;
 mod install;
 mod lab;
 mod protocols;
+mod records;
 mod reload;
 mod report;
 mod rules;

@@ -76,13 +76,14 @@ impl Cause {
 pub struct Denial {
     cause: Cause,
     rule: Option<Arc<str>>,
+    rules: Box<[Arc<str>]>,
     message: String,
     fix: String,
 }
 
 impl Denial {
     pub(crate) fn new(cause: Cause, rule: Option<&Arc<str>>, message: String, fix: impl AsRef<str>) -> Self {
-        Self { cause, rule: rule.cloned(), message: printable(&message), fix: printable(fix.as_ref()) }
+        Self { cause, rule: rule.cloned(), rules: Box::default(), message: printable(&message), fix: printable(fix.as_ref()) }
     }
 
     /// `denied` says what was denied.
@@ -99,6 +100,15 @@ impl Denial {
     /// The key of the rule that denied, or that came closest to allowing.
     pub fn rule(&self) -> Option<&str> {
         self.rule.as_deref()
+    }
+
+    /// Where more than one rule denies it, all of them.
+    pub fn rules(&self) -> &[Arc<str>] {
+        &self.rules
+    }
+
+    pub(super) fn by_all(self, rules: Vec<Arc<str>>) -> Self {
+        Self { rules: rules.into(), ..self }
     }
 
     /// One printable line that says what to add to or change in `policy.yaml`.

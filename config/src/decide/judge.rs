@@ -1,6 +1,8 @@
 //! Whether the rules allow what a request does.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{collections::BTreeSet, cmp::Reverse, sync::Arc};
+
+use smallvec::SmallVec;
 
 use super::{Denial, Grant};
 use crate::{
@@ -17,6 +19,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Allowed {
     rule: Arc<str>,
+    rules: Vec<Arc<str>>,
     audited: Option<Box<Denial>>,
     budgets: Vec<Arc<Budget>>,
     pub(super) requests: usize,
@@ -26,12 +29,17 @@ pub struct Allowed {
 
 impl Allowed {
     pub(super) fn by(rule: &Arc<str>) -> Self {
-        Self { rule: rule.clone(), audited: None, budgets: Vec::new(), requests: 1, operations: Vec::new() }
+        Self { rule: rule.clone(), rules: Vec::new(), audited: None, budgets: Vec::new(), requests: 1, operations: Vec::new() }
     }
 
     /// The key of the deciding rule.
     pub fn rule(&self) -> &str {
         &self.rule
+    }
+
+    /// Where more than one rule had a say, all that allow some of the request, or that audit and deny it.
+    pub fn rules(&self) -> &[Arc<str>] {
+        &self.rules
     }
 
     /// The denial to record, when only `enforcement: audit` lets the request through.
@@ -76,6 +84,17 @@ struct Findings<'a> {
     /// The first deny among the endpoints that enforce, and among those that audit.
     denying: [Option<(Ruled<'a>, &'a Matcher)>; 2],
     allows_encoded_slash: bool,
+    /// Each match of a live allow or an auditing deny, and of an enforcing deny.
+    rules: [SmallVec<[&'a Arc<str>; 2]>; 2],
+}
+
+/// Each of the rules once and in order, or none where there is only one.
+pub(super) fn several<'a>(rules: impl Iterator<Item = &'a Arc<str>> + Clone) -> Vec<Arc<str>> {
+    let first = rules.clone().next();
+    match rules.clone().all(|rule| Some(rule) == first) {
+        true => Vec::new(),
+        false => Vec::from_iter(BTreeSet::from_iter(rules.cloned())),
+    }
 }
 
 /// Judges each of `actions` in the place of `request.action`.
@@ -88,7 +107,8 @@ pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial
         if let ([_], None, [None, None], Some(ruled)) =
             (actions, request.target.resplit_path(), findings.denying, findings.allowing[0])
         {
-            return Ok(Allowed { budgets, ..Allowed::by(&ruled.endpoint.rule) });
+            let rules = several(findings.rules[0].iter().copied());
+            return Ok(Allowed { budgets, rules, ..Allowed::by(&ruled.endpoint.rule) });
         }
         let allows_encoded_slash = findings.allows_encoded_slash;
         found.push((written, findings, true));
@@ -103,8 +123,9 @@ pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial
             Some((&ruled.endpoint.rule, case.denied_by(&ruled.endpoint.rule, deny)))
         })
     };
+    let rules = |denies| several(found.iter().flat_map(|(_, it, _)| it.rules[usize::from(denies)].iter().copied()));
     if let Some((_, denial)) = denied(false) {
-        return Err(denial);
+        return Err(denial.by_all(rules(true)));
     }
     let (mut first, mut audited) = (None, denied(true));
     for (case, findings, _) in found.iter().filter(|(.., needs_allow)| *needs_allow) {
@@ -124,7 +145,7 @@ pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial
         first.get_or_insert(&ruled.endpoint.rule);
         audited.get_or_insert((&ruled.endpoint.rule, denial));
     }
-    let mut allowed = Allowed { budgets, ..Allowed::by(first.ok_or_else(|| request.not_allowed())?) };
+    let mut allowed = Allowed { budgets, rules: rules(false), ..Allowed::by(first.ok_or_else(|| request.not_allowed())?) };
     if let Some((rule, denial)) = audited {
         allowed.audit(rule, denial);
     }
@@ -170,6 +191,7 @@ impl<'a> Case<'a> {
                 continue;
             }
             if let Some(deny) = matcher.filter(|matcher| matcher.effect == Effect::Deny) {
+                found.rules[usize::from(!rest.audits)].push(&endpoint.rule);
                 let first = &mut found.denying[usize::from(rest.audits)];
                 if first.is_none_or(|(first, _)| endpoint.position < first.endpoint.position) {
                     *first = Some((ruled, deny));
@@ -179,6 +201,7 @@ impl<'a> Case<'a> {
                 if first.is_none_or(|first| endpoint.position < first.endpoint.position) {
                     *first = Some(ruled);
                 }
+                found.rules[0].extend(endpoint.expired.is_none().then_some(&endpoint.rule));
                 found.allows_encoded_slash |= rest.allows_encoded_slash && endpoint.expired.is_none();
                 charge(budgets, ruled);
             }

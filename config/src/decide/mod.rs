@@ -91,6 +91,11 @@ impl Grant {
         &self.groups[0].rule
     }
 
+    /// Where more than one rule admits the connection, all of them.
+    pub fn rules(&self) -> Vec<Arc<str>> {
+        judge::several(self.groups.iter().filter(|group| group.expired.is_none()).map(|group| &group.rule))
+    }
+
     /// Decides an address that the host resolved to.
     ///
     /// An address that passes is good for every request that this grant allows, before or after: it fits the

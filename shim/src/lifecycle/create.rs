@@ -26,9 +26,6 @@ use crate::process::{Process, boot};
 use crate::spec::{self, Inputs};
 use crate::state::{BOOT, Container, GATE, LINK, PROFILE, START, State, Status};
 
-/// Under which the engines that name the image do so.
-const IMAGE_ANNOTATIONS: [&str; 2] = ["io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName"];
-
 pub struct CreateOptions {
     pub id: String,
     pub bundle: PathBuf,
@@ -60,7 +57,7 @@ impl Runtime {
 
         let created = Utc::now();
         let run = format!("{}-{}", created.format("%Y%m%d-%H%M%S-%6f"), random_hex::<3>()?);
-        let image = spec.annotations().as_ref().and_then(|all| IMAGE_ANNOTATIONS.iter().find_map(|key| all.get(*key)));
+        let image = spec::image_name(&spec, &bundle, &options.id);
         let cgroup = spec.linux().as_ref().and_then(|linux| linux.cgroups_path().as_ref());
         let resources = spec.linux().as_ref().and_then(|linux| linux.resources().as_ref());
         let state = State {
@@ -75,7 +72,7 @@ impl Runtime {
                 box_name: definition.name.to_string(),
                 run,
                 container: options.id.clone(),
-                image: image.cloned(),
+                image,
             },
             pids: None,
             bundle,

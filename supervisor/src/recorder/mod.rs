@@ -1,9 +1,10 @@
 //! Writes the decisions of one turn of the event loop at once, and turns written ones into permits.
 
 mod outbox;
+mod trace;
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use records::{Connection, Decision, Ending, Journal, Reason, Request, Span, Subj
 use crate::refusal::Refusal;
 use crate::tally::Tally;
 use outbox::Outbox;
+pub use trace::Trace;
 
 /// Proof that a decision is in the journal. Nothing is resolved, dialled or forwarded without one.
 pub struct Permit(());
@@ -38,16 +40,6 @@ pub struct Staged<'a> {
     /// It ends with the write, unless a [`Trace`] has taken it.
     span: Option<Span>,
     ending: Ending,
-}
-
-/// The span of a permit, which lasts until this is dropped.
-pub struct Trace {
-    recorder: Rc<Recorder>,
-    span: Option<Span>,
-    pub status: Cell<Option<u16>>,
-    pub sent: Cell<u64>,
-    pub received: Cell<u64>,
-    pub has_failed: Cell<bool>,
 }
 
 /// A staged decision to let something through.
@@ -150,22 +142,7 @@ impl Drop for Staged<'_> {
     }
 }
 
-impl Drop for Trace {
-    fn drop(&mut self) {
-        let (status, has_failed) = (self.status.get(), self.has_failed.get());
-        let ending = Ending { status, sent: self.sent.get(), received: self.received.get(), has_failed };
-        self.recorder.end_span(self.span.take(), ending);
-    }
-}
-
 impl StagedPermit<'_> {
-    /// Keeps the decision's span open.
-    #[allow(dead_code)]
-    pub fn trace(&mut self) -> Trace {
-        let (recorder, span, zero) = (self.0.recorder.clone(), self.0.span.take(), Cell::default);
-        Trace { recorder, span, status: None.into(), sent: zero(), received: zero(), has_failed: false.into() }
-    }
-
     /// Like [`Staged::written`].
     pub async fn written(self) -> Result<Permit, Refusal> {
         back_of_the_queue().await;

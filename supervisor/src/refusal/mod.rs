@@ -5,6 +5,7 @@ mod credential;
 
 use std::error::Error;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::{io, iter};
 
 use config::Denial;
@@ -33,6 +34,8 @@ pub struct Refusal {
     pub status: StatusCode,
     pub cause: &'static str,
     pub rule: Option<String>,
+    /// All that deny it, where more than one does.
+    pub rules: Box<[Arc<str>]>,
     pub message: String,
     pub fix: Option<String>,
     /// In seconds, for what is over a budget.
@@ -44,7 +47,7 @@ pub struct Refusal {
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
         let rule = denial.rule().map(str::to_owned);
-        Self { rule, ..Self::denied(denial.cause().as_str(), denial.to_string(), denial.fix()) }
+        Self { rule, rules: denial.rules().into(), ..Self::denied(denial.cause().as_str(), denial.to_string(), denial.fix()) }
     }
 }
 
@@ -138,6 +141,7 @@ impl Refusal {
             rule: None,
             message,
             fix: Some(fix.into()),
+            rules: Box::default(),
             errno: None,
             retry_after: None,
         }
@@ -277,6 +281,7 @@ impl Refusal {
             rule: None,
             message,
             fix: fix.map(str::to_owned),
+            rules: Box::default(),
             errno: None,
             retry_after: None,
         }
@@ -286,7 +291,7 @@ impl Refusal {
 impl Refusal {
     pub fn decision<'a>(&'a self, request: Option<Request<'a>>) -> Decision<'a> {
         let verdict = if self.status == StatusCode::BAD_GATEWAY { Verdict::Failed } else { Verdict::Denied };
-        Decision { verdict, request, rule: self.rule.as_deref(), reason: Some(self.reason()), ..Decision::default() }
+        Decision { verdict, request, rule: self.rule.as_deref(), other_rules: &self.rules, credential: None, reason: Some(self.reason()) }
     }
 
     pub fn reason(&self) -> Reason<'_> {

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use crate::budget::Meter;
 use crate::limits;
+use crate::recorder::Trace;
 
 /// The default is empty.
 #[derive(Default)]
@@ -23,6 +24,7 @@ pub struct Upload {
     /// What follows that.
     pub rest: Option<Incoming>,
     pub meter: Option<Rc<Meter>>,
+    pub trace: Option<Rc<Trace>>,
     /// Nothing is sent before this is ready.
     gate: Option<Pin<Box<dyn Future<Output = ()>>>>,
 }
@@ -60,7 +62,7 @@ impl Body for Upload {
     type Error = Box<dyn Error + Send + Sync>;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let Self { read, rest, meter, gate } = &mut *self;
+        let Self { read, rest, meter, trace, gate } = &mut *self;
         if let Some(closed) = gate {
             ready!(closed.as_mut().poll(context));
             *gate = None;
@@ -74,6 +76,7 @@ impl Body for Upload {
         if meter.as_ref().zip(data).is_some_and(|(meter, data)| !meter.passes(data.len() as u64)) {
             return Poll::Ready(Some(Err("the upload is over its budget".into())));
         }
+        trace.as_ref().zip(frame.as_ref()).inspect(|(trace, frame)| trace.sent.add_frame(frame));
         Poll::Ready(frame.map(Ok))
     }
 

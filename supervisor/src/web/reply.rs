@@ -181,7 +181,10 @@ impl Body for Reply {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
         match &mut self.content {
             Content::Own(text) => Poll::Ready(text.take().map(|text| Ok(Frame::data(text)))),
-            Content::Relayed(body, exchange) => poll_sifted(body, exchange, context),
+            Content::Relayed(body, exchange) => poll_sifted(body, exchange, context).map_ok(|frame| {
+                exchange.request.trace.get().inspect(|trace| trace.received.add_frame(&frame));
+                frame
+            }),
         }
     }
 

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use config::{Allowed, Dialect, Grant, Ruling, Target};
-use http::header::{self, HeaderValue};
+use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode, Uri, Version};
 use hyper::body::{Body, Incoming};
-use records::{Decision, Verdict};
+use records::{Decision, Parent, Verdict};
 
 use super::tools::Sieve;
 use super::{body, hops, secrets, upgrade};
@@ -19,6 +19,8 @@ use crate::refusal::Refusal;
 use crate::scrub::{Asked, Scrub};
 use crate::standing::Underway;
 use crate::upstream::{Lease, Route, Upload};
+
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 /// A request whose response is under way.
 pub struct Exchange {
@@ -36,6 +38,7 @@ impl Exchange {
     pub fn record(&self, refusal: &Refusal) {
         let (Underway { method, uri, .. }, target) = (&*self.request, self.request.target());
         let record = describe(&self.route, method.as_str(), target.as_ref().map_or(uri.path(), Target::path));
+        self.request.trace.get().inspect(|trace| trace.has_failed.set(true));
         self.route.connection.refuse(Some(record), refusal);
     }
 }
@@ -59,9 +62,11 @@ pub async fn forward(
     let is_verbatim = !connection.reads_paths();
     let (method, uri) = (head.method.clone(), head.uri.clone());
     let underway =
-        Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new(), begun: Default::default() });
+        Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new(), begun: Default::default(), trace: OnceCell::new() });
     let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
     let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
+    let parent = head.headers.get(TRACEPARENT).and_then(|header| Parent::parse(header.as_bytes()));
+    let record = records::Request { has_query: head.uri.query().is_some(), upgrades, parent, ..record };
 
     let attempt = async {
         check_envelope(route, &head)?;
@@ -104,7 +109,9 @@ pub async fn forward(
         // Parameters are left out like the query, as their values may be secret.
         let path = Some(underway.uri.path()).filter(|path| is_verbatim && !path.contains(';')).unwrap_or(record.path);
         let record = records::Request { operation: operation.as_deref(), path, ..record };
-        let permit = stage(route, record, &allowed, credential.as_deref()).written().await?;
+        let mut staged = stage(route, record, &allowed, credential.as_deref());
+        upload.trace = Some(underway.trace.get_or_init(|| staged.trace(Some(&connection.trace))).clone());
+        let permit = staged.written().await?;
 
         let sent = route.send(permit, Request::from_parts(head, std::mem::take(&mut upload))).await;
         if let Some(refusal) = meter.as_ref().and_then(|meter| meter.refusal.get()) {
@@ -126,6 +133,9 @@ pub async fn forward(
         Ok((response, Exchange { route: route.clone(), request: underway.clone(), sieve, scrub, meter, _lease: lease }))
     };
     let outcome = attempt.await;
+    if let Some(trace) = underway.trace.get() {
+        trace.status.set(Some(outcome.as_ref().map_or_else(|refusal| refusal.status, |it| it.0.status()).as_u16()));
+    }
     if let Err(refusal) = &outcome {
         let record = records::Request { operation: operation.as_deref(), ..record };
         connection.refuse(Some(record), refusal).written().await;
@@ -238,7 +248,7 @@ pub fn stage<'a>(
         verdict: if audited.is_some() { Verdict::Audited } else { Verdict::Allowed },
         request: Some(request),
         rule: Some(allowed.rule()),
-        other_rules: &[],
+        other_rules: allowed.rules(),
         credential,
         reason: audited.as_ref().map(Refusal::reason),
     };

@@ -54,7 +54,9 @@ pub fn is_agreed(asked: Option<&HeaderValue>, headers: &HeaderMap) -> bool {
 /// `early` is what the client sent before the switch. WebSocket has a closing frame, so a cut shows by itself.
 pub async fn relay(route: &Route, request: &Underway, client: impl Stream, early: Bytes, server: Upgraded) {
     let (from_client, to_client) = split(client);
-    let (from_client, server) = (AsyncReadExt::chain(&early[..], from_client), TokioIo::new(server));
+    let trace = request.trace.get().unwrap_or(&route.connection.trace);
+    let from_client = trace.sent.reading(AsyncReadExt::chain(&early[..], from_client));
+    let server = trace.received.reading(TokioIo::new(server));
     if route.connection.standing.is_inspected.get() {
         return socket::relay(route, request, join(from_client, to_client), server).await;
     }
