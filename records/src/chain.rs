@@ -1,11 +1,10 @@
 //! The hash chain. A line ends `,"chain":"RECORDS:HASH"}`, a field that OTLP's readers must ignore. The hash is the
-//! SHA-256 of the previous line's hash, in hexadecimal, followed by this line up to and including that colon.
+//! BLAKE3 of the line up to and including that colon, keyed with the previous line's hash.
 
 use std::fmt;
 use std::io::Write;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 const OPENING: &[u8] = br#","chain":""#;
@@ -48,10 +47,7 @@ impl Head {
     }
 
     fn digest(&self, line: &[u8]) -> [u8; 32] {
-        let mut context = Context::new(&SHA256);
-        context.update(&self.digits());
-        context.update(line);
-        context.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
+        blake3::keyed_hash(&self.hash, line).into()
     }
 
     fn digits(&self) -> [u8; DIGITS] {

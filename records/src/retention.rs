@@ -20,7 +20,7 @@ use crate::tail::last_line;
 use crate::writer::Progress;
 
 /// A box with more runs is swept once a minute at most, unless it grows.
-const FEW_RUNS: usize = 32;
+const FEW_RUNS: usize = 8;
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 

@@ -83,7 +83,13 @@ pub struct Denial {
 
 impl Denial {
     pub(crate) fn new(cause: Cause, rule: Option<&Arc<str>>, message: String, fix: impl AsRef<str>) -> Self {
-        Self { cause, rule: rule.cloned(), rules: Box::default(), message: printable(&message), fix: printable(fix.as_ref()) }
+        Self {
+            cause,
+            rule: rule.cloned(),
+            rules: Box::default(),
+            message: printable(&message),
+            fix: printable(fix.as_ref()),
+        }
     }
 
     /// `denied` says what was denied.

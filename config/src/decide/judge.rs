@@ -1,6 +1,6 @@
 //! Whether the rules allow what a request does.
 
-use std::{collections::BTreeSet, cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -29,7 +29,14 @@ pub struct Allowed {
 
 impl Allowed {
     pub(super) fn by(rule: &Arc<str>) -> Self {
-        Self { rule: rule.clone(), rules: Vec::new(), audited: None, budgets: Vec::new(), requests: 1, operations: Vec::new() }
+        Self {
+            rule: rule.clone(),
+            rules: Vec::new(),
+            audited: None,
+            budgets: Vec::new(),
+            requests: 1,
+            operations: Vec::new(),
+        }
     }
 
     /// The key of the deciding rule.
@@ -145,7 +152,8 @@ pub(super) fn judge(request: Case, actions: &[Action]) -> Result<Allowed, Denial
         first.get_or_insert(&ruled.endpoint.rule);
         audited.get_or_insert((&ruled.endpoint.rule, denial));
     }
-    let mut allowed = Allowed { budgets, rules: rules(false), ..Allowed::by(first.ok_or_else(|| request.not_allowed())?) };
+    let mut allowed =
+        Allowed { budgets, rules: rules(false), ..Allowed::by(first.ok_or_else(|| request.not_allowed())?) };
     if let Some((rule, denial)) = audited {
         allowed.audit(rule, denial);
     }

@@ -13,7 +13,7 @@ use std::time::Instant;
 pub use life::amend;
 pub(crate) use life::recover;
 
-use crate::attribute::{CAUSE, CHECKPOINT, COUNT, INTERVAL, POLICY, SIGNATURE, SINCE};
+use crate::attribute::{CHECKPOINT, COUNT, INTERVAL, POLICY, SIGNATURE, SINCE};
 use crate::counts::Counts;
 use crate::event::{Action, Event, Field};
 use crate::limits::{Limits, Quota};
@@ -61,7 +61,7 @@ impl Book {
         }
         if self.write(event).is_err() {
             let stands_for = match event.field(COUNT) {
-                Some(Field::Number(count)) if event.text(CAUSE) == Some("unwritten") => *count,
+                Some(Field::Number(count)) => *count,
                 _ => 1,
             };
             self.counts.lose(stands_for, event.time_in(SINCE).unwrap_or(event.time));
@@ -168,7 +168,11 @@ impl Book {
         let lane = match self.lanes.entry(stream) {
             Entry::Occupied(lane) => lane.into_mut(),
             Entry::Vacant(place) => {
-                let written = self.seal.streams.get(&stream).copied().unwrap_or(Progress::START);
+                let mut written = self.seal.streams.get(&stream).copied().unwrap_or(Progress::START);
+                // Retention may have taken all of an ended run's stream.
+                if written.bytes > 0 && !stream.path(&self.run_dir, written.segment).exists() {
+                    written = Progress { segment: written.segment + 1, bytes: 0, ..written };
+                }
                 place.insert(Lane {
                     writer: Writer::new(stream.create(&self.run_dir, written.segment)?, written),
                     renderer: Renderer::new(&self.seal.run, stream, written.head.records),

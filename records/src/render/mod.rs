@@ -6,7 +6,6 @@ mod span;
 
 use std::time::SystemTime;
 
-use aws_lc_rs::digest::{SHA256, digest};
 pub use decision::Subject;
 pub use span::{Ending, Parent, Span};
 
@@ -53,7 +52,7 @@ impl Renderer {
             json.words("profiles", &["host", "security_control"]);
             json.text("log_name", &run.box_name);
         });
-        let seed = digest(&SHA256, &resource.bytes).as_ref().first_chunk().copied().map_or(0, u128::from_be_bytes);
+        let seed = blake3::hash(&resource.bytes).as_bytes().first_chunk().copied().map_or(0, u128::from_be_bytes);
         Self { run: run.clone(), stream, resource, metadata, sequence, id: String::new(), seed }
     }
 

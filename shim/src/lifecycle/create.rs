@@ -68,12 +68,7 @@ impl Runtime {
             cgroup: Cgroup::new(cgroup, &options.id, self.systemd_cgroup, self.paths.rootless),
             devices: resources.and_then(|resources| resources.devices().clone()).filter(|_| cgroup::is_unified()),
             run_folder: self.paths.running.join(&run),
-            run: RunInfo {
-                box_name: definition.name.to_string(),
-                run,
-                container: options.id.clone(),
-                image,
-            },
+            run: RunInfo { box_name: definition.name.to_string(), run, container: options.id.clone(), image },
             pids: None,
             bundle,
             created,

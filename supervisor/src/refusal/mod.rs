@@ -47,7 +47,11 @@ pub struct Refusal {
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
         let rule = denial.rule().map(str::to_owned);
-        Self { rule, rules: denial.rules().into(), ..Self::denied(denial.cause().as_str(), denial.to_string(), denial.fix()) }
+        Self {
+            rule,
+            rules: denial.rules().into(),
+            ..Self::denied(denial.cause().as_str(), denial.to_string(), denial.fix())
+        }
     }
 }
 
@@ -291,7 +295,14 @@ impl Refusal {
 impl Refusal {
     pub fn decision<'a>(&'a self, request: Option<Request<'a>>) -> Decision<'a> {
         let verdict = if self.status == StatusCode::BAD_GATEWAY { Verdict::Failed } else { Verdict::Denied };
-        Decision { verdict, request, rule: self.rule.as_deref(), other_rules: &self.rules, credential: None, reason: Some(self.reason()) }
+        Decision {
+            verdict,
+            request,
+            rule: self.rule.as_deref(),
+            other_rules: &self.rules,
+            credential: None,
+            reason: Some(self.reason()),
+        }
     }
 
     pub fn reason(&self) -> Reason<'_> {

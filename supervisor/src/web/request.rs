@@ -61,8 +61,15 @@ pub async fn forward(
     let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
     let is_verbatim = !connection.reads_paths();
     let (method, uri) = (head.method.clone(), head.uri.clone());
-    let underway =
-        Rc::new(Underway { method, uri, is_verbatim, upgrades, evidence: OnceCell::new(), begun: Default::default(), trace: OnceCell::new() });
+    let underway = Rc::new(Underway {
+        method,
+        uri,
+        is_verbatim,
+        upgrades,
+        evidence: OnceCell::new(),
+        begun: Default::default(),
+        trace: OnceCell::new(),
+    });
     let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
     let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
     let parent = head.headers.get(TRACEPARENT).and_then(|header| Parent::parse(header.as_bytes()));

@@ -37,7 +37,8 @@ fn requests(test_box: &TestBox, method: &str) -> u64 {
 
 /// The statuses of requests on one connection.
 fn statuses(container: &Container, flags: &str, path: &str) -> String {
-    let script = format!("curl -s -w '%{{stderr}}%{{http_code}} ' {flags} 'https://api.example.test/{path}' >/dev/null");
+    let script =
+        format!("curl -s -w '%{{stderr}}%{{http_code}} ' {flags} 'https://api.example.test/{path}' >/dev/null");
     container.exec(&["sh", "-c", &script]).stderr
 }
 
@@ -132,7 +133,9 @@ fn retention_bounds_a_box_across_its_runs_and_says_what_it_took() {
     let work = "curl -sS 'https://api.example.test/[1-150]'";
     Engine::Docker.sh(&test_box, work).ok();
     let first = runs(&test_box)[0].join(DECISIONS);
-    wait_until("the first run to age", || first.metadata().unwrap().modified().unwrap().elapsed().unwrap().as_secs() > 0);
+    wait_until("the first run to age", || {
+        first.metadata().unwrap().modified().unwrap().elapsed().unwrap().as_secs() > 0
+    });
     wait_until("retention", || Engine::Docker.sh(&test_box, work).code == 0 && retired() > 0 && size() < 1 << 20);
     assert!(!first.exists() && events(&test_box)[0]["type_uid"] == 600203);
 

@@ -70,7 +70,8 @@ fn each_decision_is_an_ocsf_event_and_a_span() {
     }
     let find = |name, value| decisions.iter().find(|it| it[name] == value).map(|it| (*it, span_of(it))).unwrap();
     let number = |value: &Value| value.as_str().unwrap().parse::<u64>().unwrap();
-    let outcome = |span: &Value| [attribute::STATUS, attribute::SENT, attribute::RECEIVED].map(|key| number(&span[key]));
+    let outcome =
+        |span: &Value| [attribute::STATUS, attribute::SENT, attribute::RECEIVED].map(|key| number(&span[key]));
 
     let (record, span) = find("url.path", "/bytes/70000");
     assert_eq!(outcome(span), [200, 0, 70000]);
