@@ -39,7 +39,7 @@ fn every_kind_of_edit_shows_in_every_stream() {
         (|lines| drop(lines.pop()), "was truncated"),
         (|lines| lines.clear(), "was truncated"),
         (|lines| _ = lines.last_mut().unwrap().pop(), "was truncated"),
-        (|lines| lines.push(lines[1].clone()), "was edited"),
+        (|lines| lines.push(lines[0].clone()), "is out of order"),
         (|lines| lines.push("{".into()), "was added to"),
     ];
     for stream in [Stream::Control, Stream::Decisions] {

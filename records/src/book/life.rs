@@ -22,6 +22,11 @@ use crate::writer::Progress;
 impl Book {
     /// Begins a run in its empty folder with the record `started`, which names the policy. Nothing is synced yet.
     pub fn begin(run_dir: &Path, run: &RunInfo, key: Arc<Key>, limits: Limits, started: Event) -> io::Result<Self> {
+        // What is left of a run that never began would look like one that was tampered with.
+        Self::open(run_dir, run, key, limits, started).inspect_err(|_| drop(fs::remove_dir_all(run_dir)))
+    }
+
+    fn open(run_dir: &Path, run: &RunInfo, key: Arc<Key>, limits: Limits, started: Event) -> io::Result<Self> {
         let lock = File::open(run_dir).and_then(|dir| dir.lock().map(|()| dir)).map_err(about("lock", run_dir))?;
         let (box_dir, policy) = (box_of(run_dir), started.text(POLICY).unwrap_or_default().to_owned());
         let path = Newest::path(box_dir);
