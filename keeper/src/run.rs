@@ -120,10 +120,11 @@ impl<'a> Keeper<'a> {
         }
 
         // The supervisor's last words come before it has finished, and an engine does not wait long for them.
-        // One that left a message unread shows as a reset first, and only then as what it had said.
-        while is_readable(&watch.supervisor, GRACE)? && (watch.hear().is_ok() || watch.hear().is_ok()) {}
-        let Watch { desk, mut services, stderr, failure, .. } = watch;
+        watch.hear_out(GRACE)?;
         let endings = [reap("netfence", &netfence)?, reap("supervisor", &supervisor)?];
+        // If it was slow, it has only now said how far it wrote, which the seal must match.
+        watch.hear_out(Duration::ZERO)?;
+        let Watch { desk, mut services, stderr, failure, .. } = watch;
         let has_supervisor_finished = endings[1].is_none();
         let failure = failure.or(endings.into_iter().flatten().next());
         failure.iter().for_each(|cause| farewell::failure(&stderr, cause));
@@ -185,6 +186,13 @@ impl Watch {
                 next_look = Instant::now() + follower.pause();
             }
         }
+    }
+
+    /// Listens until the supervisor hangs up, or is silent for as long as `patience`.
+    fn hear_out(&mut self, patience: Duration) -> io::Result<()> {
+        // One that left a message unread shows as a reset first, and only then as what it had said.
+        while is_readable(&self.supervisor, patience)? && (self.hear().is_ok() || self.hear().is_ok()) {}
+        Ok(())
     }
 
     fn hear(&mut self) -> io::Result<()> {

@@ -118,7 +118,8 @@ fn a_flood_evicts_nothing_recent_and_a_full_journal_denies() {
 
     let written = requests(&test_box, "POST");
     assert!(written > 0 && written < 10);
-    assert_eq!(written + sum(fields_of(&test_box, "count"), "counted", "request"), 500);
+    let denial = events(&test_box).into_iter().find(|event| event["http_request"]["http_method"] == "POST").unwrap();
+    assert_eq!(written + sum(fields_of(&test_box, "count"), "cause", denial["status_code"].as_str().unwrap()), 500);
     assert_eq!(requests(&test_box, "GET"), 1 + mock::requests(&mark).len() as u64);
     assert!(sum(fields_of(&test_box, "gap"), "cause", "unwritten") > 0);
     assert!(!verify(&test_box).ok().contains("retention"));
