@@ -11,16 +11,19 @@ use crate::files::is_being_written;
 use crate::reload::Polled;
 use crate::{Paths, Secrets, load};
 
+/// Paths, each after the place in `box.toml` of the secret that it serves.
+type Placed = Vec<(String, PathBuf)>;
+
 pub struct Definition {
     pub name: BoxName,
     pub config: BoxConfig,
     pub policy: Policy,
     pub policy_text: String,
     pub secrets: Secrets,
-    /// The place in `box.toml` of each secret that a file holds, and that file.
-    pub secret_files: Vec<(String, PathBuf)>,
+    /// The files that hold secrets.
+    pub secret_files: Placed,
     /// What decides which code the box's `cmd://` sources run.
-    pub code: Vec<PathBuf>,
+    pub code: Placed,
     /// Every other file that the box depends on.
     pub files: Vec<PathBuf>,
     /// `policy.yaml` and `box.toml`, as they were before they were read.
@@ -59,7 +62,7 @@ impl Definition {
     }
 
     /// The `secret_files` and the `code` of every box that has secrets outside the store. One that does not load has none.
-    pub fn outside_secrets(paths: &Paths) -> (Vec<(String, PathBuf)>, Vec<PathBuf>) {
+    pub fn outside_secrets(paths: &Paths) -> (Placed, Placed) {
         let (mut files, mut programs) = (Vec::new(), Vec::new());
         for folder in std::fs::read_dir(paths.boxes()).into_iter().flatten().flatten() {
             let text = std::fs::read_to_string(folder.path().join("box.toml")).unwrap_or_default();
@@ -68,7 +71,7 @@ impl Definition {
             let (name, secrets) = (folder.file_name(), Secrets::new(paths, &config));
             let in_box = |(place, path)| (format!("{place} in box {}", name.display()), path);
             files.extend(secret_files(&config, &secrets).into_iter().map(in_box));
-            programs.extend(code(&config, &secrets));
+            programs.extend(code(&config, &secrets).into_iter().map(in_box));
         }
         (files, programs)
     }
@@ -79,12 +82,13 @@ impl Definition {
     }
 }
 
-fn secret_files(config: &BoxConfig, secrets: &Secrets) -> Vec<(String, PathBuf)> {
+fn secret_files(config: &BoxConfig, secrets: &Secrets) -> Placed {
     config.secrets().into_iter().filter_map(|(place, source)| Some((place, secrets.file(source)?))).collect()
 }
 
-fn code(config: &BoxConfig, secrets: &Secrets) -> Vec<PathBuf> {
-    config.secrets().into_iter().flat_map(|(_, source)| secrets.code(source)).collect()
+fn code(config: &BoxConfig, secrets: &Secrets) -> Placed {
+    let all = config.secrets().into_iter();
+    all.flat_map(|(place, source)| secrets.code(source).into_iter().map(move |path| (place.clone(), path))).collect()
 }
 
 /// Gives a save that is under way a second to finish.

@@ -10,6 +10,7 @@ use config::Policy;
 use wire::{FromKeeper, PolicySource};
 
 use crate::reload::{Polled, needs_restart};
+use crate::secrets::Rotation;
 use crate::{Definition, Desk, Paths, load, open_in_root, versions};
 
 /// The time between looks at the box's files, and after a change until the look that confirms it.
@@ -26,25 +27,41 @@ pub struct Follower<'a> {
     policy: Polled,
     config: Polled,
     in_force: String,
+    rotation: Rotation,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(
         paths: &'a Paths,
         definition: &'a Definition,
+        rotation: Rotation,
         root: OwnedFd,
         is_safe: &'a dyn Fn(&Path) -> Result<()>,
     ) -> Self {
         let [policy, config] = definition.polled.clone();
-        Self { paths, definition, root, is_safe, policy, config, in_force: definition.policy.hash().to_owned() }
+        Self {
+            paths,
+            definition,
+            root,
+            is_safe,
+            policy,
+            config,
+            rotation,
+            in_force: definition.policy.hash().to_owned(),
+        }
     }
 
     /// The time until the next look.
     pub fn pause(&self) -> Duration {
-        if self.policy.is_settling() || self.config.is_settling() { SETTLE } else { POLL }
+        if self.policy.is_settling() || self.config.is_settling() || self.rotation.is_settling() {
+            SETTLE
+        } else {
+            POLL
+        }
     }
 
     pub fn look(&mut self, desk: &Desk) {
+        self.rotation.look(desk);
         let decline = |reason| desk.post(FromKeeper::Declined(reason), vec![]);
         if self.config.has_changed() {
             decline(format!("the change to {} needs a restart of the container", self.config.path.display()));

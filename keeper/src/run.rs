@@ -45,6 +45,7 @@ pub struct Keeper<'a> {
     run: &'a RunInfo,
     supervisor: Channel<FromKeeper, ToKeeper>,
     roots: Vec<u8>,
+    rotation: secrets::Rotation,
     journal: Option<(Desk, Arc<Key>)>,
     couriers: Couriers,
 }
@@ -59,10 +60,10 @@ impl<'a> Keeper<'a> {
         mut supervisor: Channel<FromKeeper, ToKeeper>,
     ) -> Result<Self> {
         let couriers = Couriers::new(paths, definition)?;
-        secrets::deliver(definition, &mut supervisor)?;
+        let rotation = secrets::deliver(definition, &mut supervisor)?;
         let roots = [&trust::host_roots()?, extra_roots].concat();
         versions::keep(paths, &run.box_name, definition.policy.hash(), &definition.policy_text)?;
-        Ok(Self { paths, definition, run, supervisor, roots, journal: None, couriers })
+        Ok(Self { paths, definition, run, supervisor, roots, rotation, journal: None, couriers })
     }
 
     /// Opens the journal, delivers the policy with its links resolved under the container's `root`, and waits for the
@@ -97,7 +98,7 @@ impl<'a> Keeper<'a> {
     /// Serves until the workload or a part ends. Then ends the rest, and records why.
     /// `is_safe` refuses a path that the workload could change.
     pub fn watch(
-        self,
+        mut self,
         watched: Watched,
         root: OwnedFd,
         mounts: Option<MountWatch>,
@@ -105,14 +106,17 @@ impl<'a> Keeper<'a> {
     ) -> Result<()> {
         let Watched { workload, netfence, supervisor, stderr, signals } = watched;
         let (desk, key) = self.journal.context("the run never began")?;
-        let services =
-            Services::start(self.paths, self.definition, &desk, key, self.couriers, signals).inspect_err(|error| {
-                let cause = format!("the keeper failed: {error:#}");
-                farewell::failure(&stderr, &cause);
-                let _ = desk.book().end(Event::new(Action::RunEnd).refused(cause), false);
-            })?;
+        let services = self
+            .rotation
+            .start(&desk)
+            .and_then(|()| Services::start(self.paths, self.definition, &desk, key, self.couriers, signals));
+        let services = services.inspect_err(|error| {
+            let cause = format!("the keeper failed: {error:#}");
+            farewell::failure(&stderr, &cause);
+            let _ = desk.book().end(Event::new(Action::RunEnd).refused(cause), false);
+        })?;
         let mut watch = Watch { supervisor: self.supervisor, desk, services, stderr, failure: None };
-        let follower = Follower::new(self.paths, self.definition, root, &is_safe);
+        let follower = Follower::new(self.paths, self.definition, self.rotation, root, &is_safe);
         let served = watch.serve([&workload, &netfence, &supervisor], follower, mounts);
         let _ = pidfd_send_signal(&workload, Signal::KILL);
         if let Some(error) = served.err().filter(|error| !wire::is_hang_up(error)) {

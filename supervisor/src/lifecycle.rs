@@ -146,6 +146,10 @@ async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
                     FromKeeper::JournalFull(is_full) => supervisor.recorder.set_full(is_full),
                     FromKeeper::Reload { policy, note } => supervisor.install(Some(policy), note.as_deref())?,
                     FromKeeper::Credential { name, value } => supervisor.credentials.rotate(&name, value)?,
+                    FromKeeper::ProxySecret(secret) => supervisor.recorder.event(supervisor.dialler.renew_proxy(&secret)),
+                    FromKeeper::ClientCertificate { name, chain, key } => {
+                        supervisor.recorder.event(supervisor.dialler.renew_identity(&name, &chain, &key));
+                    }
                     FromKeeper::Declined(reason) => supervisor.decline(&reason),
                     _ => return Err(out_of_turn()),
                 }

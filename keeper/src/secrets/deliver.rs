@@ -8,6 +8,7 @@ use config::{BoxConfig, SecretSource};
 use wire::{Channel, FromKeeper, ToKeeper};
 
 use super::Secrets;
+use super::rotate::{Delivered, Rotation};
 use crate::files::read_up_to;
 use crate::{Definition, trust};
 
@@ -47,27 +48,29 @@ impl Use {
 impl Secrets {
     /// Whether `source`, one of [`BoxConfig::secrets`], has a value that is fit for its use.
     pub fn check(&self, config: &BoxConfig, source: &SecretSource) -> Result<()> {
-        self.message(config, source).map(drop)
-    }
-
-    /// None if the keeper itself uses the secret.
-    fn message(&self, config: &BoxConfig, source: &SecretSource) -> Result<Option<FromKeeper>> {
-        match uses(config).iter().find(|(_, used)| std::ptr::eq(*used, source)) {
-            Some((purpose, _)) => purpose.message(source, self).map(Some),
-            None => self.get_lines(source).map(|_| None),
+        match use_of(config, source) {
+            Some(purpose) => purpose.message(source, self).map(drop),
+            None => self.get_lines(source).map(drop),
         }
     }
 }
 
-/// Fails if any secret of the box is missing, whichever part uses it.
-pub fn deliver(definition: &Definition, supervisor: &mut Channel<FromKeeper, ToKeeper>) -> Result<()> {
-    let Definition { config, secrets, .. } = definition;
+/// None if the keeper itself uses the secret.
+fn use_of(config: &BoxConfig, source: &SecretSource) -> Option<Use> {
+    uses(config).into_iter().find(|(_, used)| std::ptr::eq(*used, source)).map(|(purpose, _)| purpose)
+}
+
+/// Sends the first values, and returns what follows them from then on.
+pub fn deliver(definition: &Definition, supervisor: &mut Channel<FromKeeper, ToKeeper>) -> Result<Rotation> {
+    let (config, mut rotation) = (&definition.config, Rotation::default());
     for (place, source) in config.secrets() {
-        if let Some(message) = secrets.message(config, source).with_context(|| format!("cannot get {place}"))? {
+        if let Some(purpose) = use_of(config, source) {
+            let (delivered, message) = Delivered::new(place, purpose, source, &definition.secrets)?;
             supervisor.send(&message, vec![])?;
+            rotation.add(delivered);
         }
     }
-    Ok(())
+    Ok(rotation)
 }
 
 fn read_chain(path: &Path) -> io::Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 mod command;
 mod deliver;
+mod rotate;
 mod value;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use config::{BoxConfig, Commands, SecretCommand, SecretSource};
 use wire::Secret;
 
 pub(crate) use self::deliver::deliver;
+pub(crate) use self::rotate::Rotation;
 pub use self::value::{read, read_lines};
 use crate::Paths;
 

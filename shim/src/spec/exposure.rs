@@ -1,6 +1,6 @@
 //! Refuses mounts that would show the workload what guards it, or let it change that.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -86,10 +86,13 @@ pub fn refuse_exposure(spec: &Spec, definition: &Definition, paths: &Paths, root
             refused.with_context(|| format!("cannot use the destination of [telemetry.{label}]"))?;
         }
     }
-    let code: BTreeSet<&PathBuf> = definition.code.iter().chain(&code).collect();
-    code.iter()
-        .try_for_each(|path| writable.refuse_in(&host, path))
-        .context("a cmd:// secret runs code on the host")?;
+    // Commands share most of their paths.
+    let code: BTreeMap<_, _> = code.iter().chain(&definition.code).map(|(what, path)| (path, what)).collect();
+    for (path, what) in code {
+        writable
+            .refuse_in(&host, path)
+            .with_context(|| format!("{what} comes from a command that runs on the host"))?;
+    }
     Ok(writable)
 }
 

@@ -6,6 +6,7 @@ mod dial;
 mod open;
 mod pool;
 mod proxy;
+mod renew;
 mod resolver;
 mod route;
 mod tls;

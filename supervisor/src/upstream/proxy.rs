@@ -1,5 +1,6 @@
 //! Speaks to `[upstream] proxy`. What it says itself may quote its credentials, so only its status is passed on.
 
+use std::cell::RefCell;
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,22 +16,26 @@ use crate::{Stream, limits};
 
 pub struct Proxy {
     pub config: config::Proxy,
-    authorization: Option<HeaderValue>,
+    authorization: RefCell<Option<HeaderValue>>,
 }
 
 impl Proxy {
     pub fn new(config: config::Proxy, secret: Option<Secret>) -> io::Result<Self> {
-        let basic = |secret: Secret| {
-            if !secret.expose().contains(&b':') {
-                return Err(io::Error::other("[upstream] proxy_secret has no colon: store it as USER:PASSWORD"));
-            }
-            let encoded = Zeroizing::new(BASE64_STANDARD.encode(secret.expose()));
-            let value = Bytes::from_owner(Zeroizing::new([b"Basic ", encoded.as_bytes()].concat()));
-            let mut value = HeaderValue::from_maybe_shared(value).map_err(io::Error::other)?;
-            value.set_sensitive(true);
-            Ok(value)
-        };
-        Ok(Self { config, authorization: secret.map(basic).transpose()? })
+        let proxy = Self { config, authorization: RefCell::default() };
+        secret.iter().try_for_each(|secret| proxy.renew(secret))?;
+        Ok(proxy)
+    }
+
+    pub(super) fn renew(&self, secret: &Secret) -> io::Result<()> {
+        if !secret.expose().contains(&b':') {
+            return Err(io::Error::other("[upstream] proxy_secret has no colon: store it as USER:PASSWORD"));
+        }
+        let encoded = Zeroizing::new(BASE64_STANDARD.encode(secret.expose()));
+        let value = Bytes::from_owner(Zeroizing::new([b"Basic ", encoded.as_bytes()].concat()));
+        let mut value = HeaderValue::from_maybe_shared(value).map_err(io::Error::other)?;
+        value.set_sensitive(true);
+        self.authorization.replace(Some(value));
+        Ok(())
     }
 
     pub fn place(&self) -> String {
@@ -38,14 +43,14 @@ impl Proxy {
     }
 
     pub fn authorize<B>(&self, request: &mut Request<B>) {
-        request.headers_mut().extend(self.authorization.clone().map(|value| (PROXY_AUTHORIZATION, value)));
+        request.headers_mut().extend(self.authorization.borrow().clone().map(|value| (PROXY_AUTHORIZATION, value)));
     }
 
     /// Has the proxy join `link` to `target`, a `host:port`.
     pub async fn tunnel(&self, link: &mut impl Stream, target: &str) -> Result<(), Refusal> {
         let exchange = async {
             let mut request = Zeroizing::new(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n").into_bytes());
-            if let Some(value) = &self.authorization {
+            if let Some(value) = &*self.authorization.borrow() {
                 request.extend([b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].into_iter().flatten());
             }
             request.extend(b"\r\n");

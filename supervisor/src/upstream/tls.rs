@@ -1,6 +1,6 @@
 //! TLS with servers: who is trusted, and which certificate is shown to whom.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Tls {
     verifier: OnceCell<Arc<Verifier>>,
     /// Each configuration serves the whole run, so its sessions resume, and only under the same identity.
     anonymous: OnceCell<TlsConnector>,
-    identities: BTreeMap<String, Identity>,
+    identities: RefCell<BTreeMap<String, Identity>>,
 }
 
 /// A client certificate and its key.
@@ -55,7 +55,11 @@ impl Identity {
 
 impl Tls {
     pub fn new(roots_pem: Vec<u8>, identities: BTreeMap<String, Identity>) -> Self {
-        Self { roots_pem, verifier: OnceCell::new(), anonymous: OnceCell::new(), identities }
+        Self { roots_pem, verifier: OnceCell::new(), anonymous: OnceCell::new(), identities: identities.into() }
+    }
+
+    pub(super) fn renew(&self, name: &str, identity: Identity) {
+        self.identities.borrow_mut().insert(name.to_owned(), identity);
     }
 
     /// Starts TLS, and verifies that the server is `host`.
@@ -67,7 +71,10 @@ impl Tls {
         protocols: &[&[u8]],
     ) -> io::Result<TlsStream<BufReader<S>>> {
         let name = ServerName::try_from(host.to_string()).map_err(io::Error::other)?;
-        let connector = self.connector(identity.and_then(|name| self.identities.get(name)))?;
+        let connector = {
+            let identities = self.identities.borrow();
+            self.connector(identity.and_then(|name| identities.get(name)))?.clone()
+        };
         let connector = connector.with_alpn(protocols.iter().map(|name| name.to_vec()).collect());
         timeout(limits::HANDSHAKE, connector.connect(name, BufReader::with_capacity(READ_BYTES, stream))).await?
     }

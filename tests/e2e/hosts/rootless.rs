@@ -1,6 +1,7 @@
 //! What differs when the engine is a user's.
 
-use lab::{Engine, Runtime, TestBox};
+use lab::mock::API_KEY;
+use lab::{Engine, Run, Runtime, TestBox};
 
 use super::{POLICY, runs_boxes};
 
@@ -38,5 +39,23 @@ fn the_machines_boxes_are_not_the_users() {
     for engine in ENGINES.into_iter().filter(|engine| runs_boxes(*engine)) {
         let boxes = format!("{}/.config/agent-box/boxes", engine.user().unwrap().home());
         engine.run(&TestBox::new(POLICY), &[], &["true"]).fails_with(&boxes);
+    }
+}
+
+#[test]
+fn a_secret_comes_from_a_variable_or_from_a_program_in_the_users_home() {
+    let engine = Engine::RootlessPodman5;
+    if runs_boxes(engine) {
+        let (user, name) = (engine.user().unwrap(), lab::unique("tool"));
+        let script = format!("#!/bin/sh\n[ $HOME = {} ] && echo {API_KEY}\n", user.home());
+        let program = format!("{}/.local/bin/{name}", user.home());
+        user.command("install", &["-Dm700", "/dev/stdin", &program]).run_with_stdin(&script).ok();
+        for source in [&format!("cmd://{name}"), "env://GIVEN"] {
+            let credential = format!("secret = '{source}'\nenv = 'API_KEY'\ndestinations = ['api.example.test']");
+            let test_box = TestBox::of(engine, POLICY).config(&format!("[credentials.api]\n{credential}"));
+            let flags = if source.starts_with("env") { &["-eGIVEN"][..] } else { &[] };
+            let mut run = engine.stock_image().command(&test_box, flags, &["sh", "-c", AUTHORIZE]);
+            assert_eq!(run.env("GIVEN", API_KEY).run().ok(), "authorized");
+        }
     }
 }

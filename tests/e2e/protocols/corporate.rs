@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lab::{Engine, TestBox, command, mock, net, paths, set_secret, unique};
+use lab::{Engine, TestBox, command, mock, net, paths, set_secret, unique, wait_until};
 use rcgen::{CertificateParams, DnType, KeyPair};
 
 use super::{ORIGIN, Server, allowing, assert_logged, free_port, logs, tool};
@@ -34,7 +34,8 @@ impl Corporation {
     }
 
     fn test_box(&self, scheme: &str, password: &str, endpoints: &[&str]) -> TestBox {
-        let (test_box, secret) = (allowing(endpoints), unique("proxy"));
+        let test_box = allowing(endpoints);
+        let secret = format!("proxy-of-{}", test_box.name());
         set_secret(&secret, &format!("me:{password}\n"));
         let (own, lab, port) = (self.dir.path().join("mitmproxy-ca-cert.pem"), paths::CA, self.proxy.port);
         let upstream = format!(
@@ -84,6 +85,11 @@ fn an_authenticating_proxy_with_its_own_ca_carries_everything_without_outside_dn
     assert_logged(&test_box, &["failed", "407", "proxy_secret"]);
     let everything = test_box.journal().concat() + &output.stdout;
     assert!(!everything.contains("wrong-password") && !everything.contains("bWU6d3Jvbmc"));
+
+    let running = Engine::Docker.detach(&test_box, &flags, &["sleep", "600"]);
+    set_secret(&format!("proxy-of-{}", test_box.name()), &format!("me:{PASSWORD}"));
+    wait_until("the rotation's record", || logs(&test_box).contains("proxy_secret of [upstream] has a new value"));
+    assert_eq!(running.exec(&["curl", "-sS", "https://other.example.test"]).ok(), "hello from other.example.test");
 }
 
 #[test]
@@ -132,6 +138,15 @@ fn a_client_certificate_goes_only_to_its_destination_and_its_key_stays_outside()
 
     let mount = format!("-v{}:/mnt:ro", dir.path().display());
     Engine::Docker.run(&test_box, &[&mount], &["true"]).fails_with("the key of [upstream.client_certificates.corp]");
-    fs::write(&key_file, KeyPair::generate().unwrap().serialize_pem()).unwrap();
+    let running = Engine::Docker.detach(&test_box, &[], &["sleep", "600"]);
+    let key = KeyPair::generate().unwrap();
+    fs::write(&key_file, key.serialize_pem()).unwrap();
     ask(&bound).fails_with("`key` is not that of the first certificate");
+
+    // A running box keeps its pair until both files agree. The server knows only the first certificate.
+    let curl = || running.exec(&["curl", "-sS", "--fail-with-body", &format!("https://{ORIGIN}:{}", bound.port)]);
+    wait_until("the refusal's record", || logs(&test_box).contains("corp] keeps its value"));
+    fs::write(&certificate, CertificateParams::default().self_signed(&key).unwrap().pem()).unwrap();
+    wait_until("the renewal's record", || logs(&test_box).contains("corp] has a new value"));
+    curl().fails_with("502");
 }

@@ -78,7 +78,7 @@ fn no_workload_may_write_what_a_command_runs() {
         for test_box in [&test_box, &TestBox::new(POLICY)] {
             Engine::Docker
                 .run(test_box, &["-v", &writable], &["true"])
-                .fails_with("a cmd:// secret runs code on the host");
+                .fails_with("comes from a command that runs on the host");
         }
         assert_eq!(sent("KEY", |command| Engine::Docker.run(&test_box, &["-v", &read_only], command)), value);
         fs::remove_dir_all(test_box.dir()).unwrap();

@@ -2,6 +2,7 @@
 
 mod commands;
 mod habits;
+mod rotation;
 mod variables;
 
 use std::fs;
