@@ -2,6 +2,7 @@
 
 mod commands;
 mod habits;
+mod hunt;
 mod rotation;
 mod variables;
 
