@@ -9,7 +9,7 @@ use config::{BoxConfig, BoxName, DENY_ALL, Policy};
 
 use crate::files::is_being_written;
 use crate::reload::Polled;
-use crate::{Paths, Secrets, load};
+use crate::{Ceiling, Paths, Secrets, load};
 
 /// Paths, each after the place in `box.toml` of the secret that it serves.
 type Placed = Vec<(String, PathBuf)>;
@@ -28,6 +28,7 @@ pub struct Definition {
     pub files: Vec<PathBuf>,
     /// `policy.yaml` and `box.toml`, as they were before they were read.
     pub(crate) polled: [Polled; 2],
+    paths: Paths,
 }
 
 impl Definition {
@@ -54,9 +55,24 @@ impl Definition {
         let (secrets, upstream) = (Secrets::new(paths, &config), &config.upstream);
         let (secret_files, code) = (secret_files(&config, &secrets), code(&config, &secrets));
         let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
-        let files =
-            [policy_file, config_file].into_iter().chain(upstream.ca_files.clone()).chain(certificates).collect();
-        let definition = Self { name, config, policy, policy_text, secrets, secret_files, code, files, polled };
+        let files = [policy_file, config_file]
+            .into_iter()
+            .chain(upstream.ca_files.clone())
+            .chain(certificates)
+            .chain(Ceiling::files(paths)?)
+            .collect();
+        let definition = Self {
+            name,
+            config,
+            policy,
+            policy_text,
+            secrets,
+            secret_files,
+            code,
+            files,
+            polled,
+            paths: paths.clone(),
+        };
         definition.check(&definition.policy)?;
         Ok(definition)
     }
@@ -76,8 +92,9 @@ impl Definition {
         (files, programs)
     }
 
-    /// Refuses a policy that does not go with the box's `box.toml`.
+    /// Refuses a policy that does not go with the box's `box.toml`, or that is beyond the ceiling.
     pub(crate) fn check(&self, policy: &Policy) -> Result<()> {
+        Ceiling::load(&self.paths)?.check(policy)?;
         conflict(&self.config, policy).map_or(Ok(()), |(fault, fix)| bail!("in box {}, {fault}: {fix}", self.name))
     }
 }
@@ -92,7 +109,7 @@ fn code(config: &BoxConfig, secrets: &Secrets) -> Placed {
 }
 
 /// Gives a save that is under way a second to finish.
-fn wait_for_writers(path: &Path) -> Result<()> {
+pub(crate) fn wait_for_writers(path: &Path) -> Result<()> {
     for _ in 0..100 {
         if !is_being_written(path) {
             return Ok(());

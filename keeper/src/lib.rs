@@ -2,6 +2,7 @@
 //! supervisor, and opens and closes the run's journal.
 #![forbid(unsafe_code)]
 
+mod boundary;
 mod clerk;
 mod definition;
 mod desk;
@@ -18,6 +19,7 @@ pub mod trust;
 mod versions;
 pub mod web;
 
+pub use boundary::Ceiling;
 pub use definition::Definition;
 pub use desk::Desk;
 pub use files::{load, open_in_root};

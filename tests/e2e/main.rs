@@ -12,6 +12,7 @@ mod install;
 mod lab;
 mod protocols;
 mod records;
+mod prover;
 mod reload;
 mod report;
 mod rules;

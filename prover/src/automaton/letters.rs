@@ -42,7 +42,8 @@ impl Splitter {
         }
         // What a view holds back is read first, so the letter meets later nodes.
         if holds_back {
-            self.nodes.iter().for_each(|node| note(&node.op, letters));
+            let resolved = self.nodes.iter().filter(|it| self.views[usize::from(it.view)].reading == Reading::Resolved);
+            resolved.for_each(|node| note(&node.op, letters));
         }
         if has_ranges {
             letters.extend((' '..='~').chain(['é']));

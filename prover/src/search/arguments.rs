@@ -33,14 +33,15 @@ fn features() -> Vec<Pattern> {
         one("-0123456789").then(&many(digits)).then(&one(".eE \t\r\n")).then(&many("0123456789.eE+- \t\r\n")),
         one("tfynoTFYNO").then(&many("ruealsnfoRUEALSNFO")).then(&one(spaces)).then(&many(spaces)),
     ];
-    let separator = || like("").either(&[like("/"), like("\\")]);
-    let climbs = like("")
-        .either(&[like(""), like("*").then(&separator())])
-        .text("..")
-        .either(&[like(""), separator().like("*")]);
     let booleans =
         BOOLEANS.map(|all| like("").either(&Vec::from_iter(all.iter().map(|it| exactly(it)))).seen(View::LOWER));
-    [like("").either(&json), climbs, one("[{").like("*NaN*")].into_iter().chain(booleans).collect()
+    [like("").either(&json), climbs(), one("[{").like("*NaN*")].into_iter().chain(booleans).collect()
+}
+
+/// No allow matches a value with a `..` segment.
+fn climbs() -> Pattern {
+    let separator = || like("").either(&[like("/"), like("\\")]);
+    like("").either(&[like(""), like("*").then(&separator())]).text("..").either(&[like(""), separator().like("*")])
 }
 
 fn arguments<'a>(clause: &Clause<'a>) -> &'a [Argument] {
@@ -89,6 +90,9 @@ impl Trial<'_, '_> {
             }
             Some(patterns)
         };
+        let is_denying = |it: &Clause| it.effect == Effect::Deny && arguments(it).iter().any(|it| it.name == name);
+        let has_denies = live.iter().any(|at| is_denying(&site.clauses[*at]));
+        let features = if has_denies { features } else { || vec![climbs()] };
         let field =
             Field { name: format!(".{name}"), grammar: grammar::argument, asked: &asked, features, repeats: true };
         let choices = values::split(site, live, field)?;
@@ -102,7 +106,9 @@ impl Trial<'_, '_> {
             open.push((value.map(|value| (name.to_owned(), value)).into_iter().collect(), live));
         }
         open.sort_by_key(|(more, _)| more.len());
-        open.extend(self.disguised(name, &choices).into_iter().map(|more| (more, live.to_vec())));
+        if has_denies {
+            open.extend(self.disguised(name, &choices).into_iter().map(|more| (more, live.to_vec())));
+        }
         let denies = live.iter().copied().filter(|at| site.clauses[*at].effect == Effect::Deny);
         for (more, mut live) in open {
             live.retain(|at| site.clauses[*at].effect == Effect::Allow);

@@ -45,9 +45,6 @@ use self::mounts::{Generated, is_writable};
 use self::user::Account;
 use self::view::View;
 
-const DEVICES: &[&str] =
-    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/console"];
-
 /// Reads a bundle's spec, with every host path in it made absolute.
 pub fn load(bundle: &Path) -> Result<Spec> {
     let path = bundle.join("config.json");
@@ -180,9 +177,13 @@ fn file_rules(spec: &Spec, definition: &Definition, account: &Account, cwd: Path
             };
             rules.writable.extend(mounts().filter(is_operators).map(|mount| mount.destination().clone()));
             let paths = &mut rules.writable_unless_system;
-            paths.extend([cwd, account.home.clone(), "/tmp".into(), "/var/tmp".into()]);
+            paths.extend([cwd, account.home.clone()]);
             paths.extend(
-                DEVICES.iter().map(PathBuf::from).chain(devices.map(|device| device.path().clone())).chain(volumes),
+                config::Filesystem::DEFAULT_WRITE
+                    .iter()
+                    .map(PathBuf::from)
+                    .chain(devices.map(|device| device.path().clone()))
+                    .chain(volumes),
             );
         }
     }

@@ -12,7 +12,7 @@ use lab::{Run, command};
 
 /// Runs a script after `prelude.sh`. The first command that fails ends it.
 #[track_caller]
-fn in_own_lab(script: &str) {
+pub fn in_own_lab(script: &str) {
     let script = [include_str!("prelude.sh"), script].concat();
     let mut lab = command(env!("CARGO_BIN_EXE_lab"), &["--", "bash", "-c", &script]);
     let output = lab.run_with(b"", Duration::from_secs(600));
