@@ -56,7 +56,12 @@ impl<'a> Trial<'_, 'a> {
     /// Leaves out the clauses on bodies that `keeps` does not keep.
     fn only(&self, live: &[usize], keeps: impl Fn(&Kind) -> bool) -> Vec<usize> {
         let stays = |kind: &Kind| matches!(kind, Kind::Http(_) | Kind::Git(_)) || keeps(kind);
-        live.iter().copied().filter(|at| self.site.clauses[*at].matcher.is_none_or(|it| stays(&it.kind))).collect()
+        let may_match = |Clause { matcher, rest, .. }: &Clause| match matcher {
+            Some(matcher) => stays(&matcher.kind),
+            // Otherwise MCP's own allow is only for answers and the event stream.
+            None => rest.protocol != Protocol::Mcp || rest.audits || rest.options.allows_all_methods,
+        };
+        live.iter().copied().filter(|at| may_match(&self.site.clauses[*at])).collect()
     }
 
     fn names(
