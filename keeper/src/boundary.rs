@@ -11,7 +11,8 @@ use prover::{Links, Proof};
 use wire::PolicySource;
 
 use crate::definition::wait_for_writers;
-use crate::{Paths, load, open_in_root};
+use crate::follow::source;
+use crate::{Definition, Paths, load, open_in_root};
 
 const FILE: &str = "boundary.yaml";
 
@@ -60,8 +61,17 @@ impl Ceiling {
         self.check_with(policy, &|_| None)
     }
 
+    /// The same in a container that is created, with its root at this path, and has not started.
+    pub fn check_container(&self, Definition { policy, policy_text, .. }: &Definition, root: &str) -> Result<()> {
+        if !self.is_set() {
+            return Ok(());
+        }
+        let root = std::fs::File::open(root).context("cannot open the container's root")?.into();
+        self.check_links(policy, &source(policy, policy_text, &root), &root)
+    }
+
     /// The same in the container with this `root`, for a policy that is delivered as `source`.
-    pub fn check_links(&self, policy: &Policy, source: &PolicySource, root: &OwnedFd) -> Result<()> {
+    pub(crate) fn check_links(&self, policy: &Policy, source: &PolicySource, root: &OwnedFd) -> Result<()> {
         if !self.is_set() {
             return Ok(());
         }

@@ -1,7 +1,6 @@
 //! Follows the box's files while it runs, and says what the supervisor must hear of a change.
 
-use std::fs;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,9 +8,10 @@ use anyhow::Result;
 use config::Policy;
 use wire::{FromKeeper, PolicySource};
 
+use crate::boundary::real_path;
 use crate::reload::{Polled, needs_restart};
 use crate::secrets::Rotation;
-use crate::{Definition, Desk, Paths, load, open_in_root, versions};
+use crate::{Ceiling, Definition, Desk, Paths, load, versions};
 
 /// The time between looks at the box's files, and after a change until the look that confirms it.
 const POLL: Duration = Duration::from_millis(300);
@@ -81,20 +81,18 @@ impl<'a> Follower<'a> {
         }
         let (text, new) = loaded?;
         self.definition.check(&new)?;
+        let policy = source(&new, &text, &self.root);
+        Ceiling::load_if(self.paths, self.is_safe)?.check_links(&new, &policy, &self.root)?;
         versions::keep(self.paths, &desk.run().box_name, new.hash(), &text)?;
         self.in_force = new.hash().to_owned();
         let note = needs_restart(&self.definition.policy, &new);
-        desk.post(FromKeeper::Reload { policy: source(&new, &text, &self.root), note }, vec![]);
+        desk.post(FromKeeper::Reload { policy, note }, vec![]);
         Ok(())
     }
 }
 
 /// A policy with its links resolved under the container's `root`.
 pub fn source(policy: &Policy, text: &str, root: &OwnedFd) -> PolicySource {
-    let link = |path: String| {
-        let found = open_in_root(root, Path::new(&path)).ok()?;
-        let real = fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()?.to_str()?.to_owned();
-        (real != path).then_some((path, real))
-    };
+    let link = |path: String| real_path(root, &path).map(|real| (path, real));
     PolicySource { text: text.to_owned(), links: policy.binary_paths().into_iter().filter_map(link).collect() }
 }

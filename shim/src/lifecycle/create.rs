@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
-use keeper::{Definition, Paths};
+use keeper::{Ceiling, Definition, Paths};
 use libcontainer::container::ContainerStatus;
 use libcontainer::validator::Validator;
 use oci_spec::runtime::Spec;
@@ -166,6 +166,7 @@ impl Runtime {
                 cgroup.apply(&cgroup.manager()?, limits, pid).context("cannot apply the container's limits")?;
             }
             container.write(PROFILE, &boxed.profile)?;
+            Ceiling::load(&self.paths)?.check_container(definition, &format!("/proc/{pid}/root"))?;
             let (pids, certificate) = parts.attach(Process::new(pid)?)?;
             boxed.bundles.complete(&certificate)?;
             Ok(pids)

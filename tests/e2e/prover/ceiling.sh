@@ -62,3 +62,10 @@ if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
 else
     refuses cgroup "${rootless[@]}"
 fi
+
+# In the image, /usr/bin/awk is a link that leads to another name.
+chmod 755 /etc/agent-box
+sed s,/usr/bin/curl,/usr/bin/awk, narrow.yaml >$policy
+sed 's,/usr/bin/curl,"/usr/bin/a*",' narrow.yaml >$boundary
+says within agent-box policy prove $policy --boundary $boundary
+refuses 'through a link in this container' "${run[@]}" "${start[@]}"
