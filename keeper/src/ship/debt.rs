@@ -53,11 +53,11 @@ impl Debt {
         Ok(Some(Self { run: run.into(), account, path, file }))
     }
 
-    /// The runs that have a debt in `folder`, newest first.
+    /// The runs that have a debt in `folder`, oldest first.
     pub fn list(folder: &Path) -> Vec<String> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let mut runs: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        runs.sort_by(|one, other| other.cmp(one));
+        runs.sort();
         runs
     }
 

@@ -1,9 +1,10 @@
 //! A file of OTLP JSON lines, which boxes may share.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{Uid, User};
@@ -11,6 +12,8 @@ use rustix::fs::OFlags;
 
 use super::outlet::{Outcome, Outlet};
 use crate::Paths;
+
+const LOCK_WAIT: Duration = Duration::from_secs(1);
 
 /// Resolves `~/` to the home of the boxes' owner.
 pub fn locate(paths: &Paths, path: &str) -> Result<PathBuf> {
@@ -40,7 +43,15 @@ impl LogFile {
         Ok(Self { path, max_bytes, file })
     }
 
-    /// False if the path now leads elsewhere. The file is locked.
+    /// Whoever can read the file can hold its lock, a workload too. One append is whole even without it.
+    fn lock(&self) {
+        let start = Instant::now();
+        while matches!(self.file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_WAIT {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// False if the path now leads elsewhere.
     fn append(&self, payload: &[u8]) -> io::Result<bool> {
         let own = self.file.metadata()?;
         if !self.path.metadata().is_ok_and(|named| (named.dev(), named.ino()) == (own.dev(), own.ino())) {
@@ -66,7 +77,8 @@ impl Outlet for LogFile {
 
     fn send(&mut self, payload: &[u8]) -> Result<Outcome> {
         for _ in 0..8 {
-            let appended = self.file.lock().and_then(|()| self.append(payload));
+            self.lock();
+            let appended = self.append(payload);
             self.file.unlock()?;
             if appended.with_context(|| format!("cannot write {}", self.path.display()))? {
                 return Ok(Outcome::Taken(0, String::new()));
@@ -80,6 +92,15 @@ impl Outlet for LogFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reader_that_holds_the_lock_does_not_stop_the_records() {
+        let shared = tempfile::NamedTempFile::new().unwrap();
+        let reader = File::open(&shared).unwrap();
+        reader.lock().unwrap();
+        LogFile::open(shared.path().into(), 0).unwrap().send(b"1\n").unwrap();
+        assert_eq!(fs::read_to_string(&shared).unwrap(), "1\n");
+    }
 
     #[test]
     fn a_torn_line_is_ended_and_a_full_or_moved_file_is_replaced() {

@@ -1,12 +1,13 @@
 //! `kind = "otlp"`, against collectors that fail in every way.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use lab::{Container, Engine, TestBox, agent_box, set_secret, unique, wait_for, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{POLICY, Record, WORK, ids, in_journal, lines, python, records, ship};
+use super::{POLICY, Record, WORK, first_segment, ids, in_journal, lines, python, records, ship};
 use crate::protocols::Server;
 
 /// `scripts/collector.py`.
@@ -175,6 +176,33 @@ fn a_killed_keepers_records_are_shipped_and_a_run_that_is_gone_becomes_a_gap() {
     let _container = idle(&test_box);
     let is_its_gap = |it: &Record| it.get("agent_box.cause") == "unshipped" && it.get("agent_box.of_run") == gone;
     wait_until("the gap", || collector.got("ok").iter().any(is_its_gap));
+}
+
+#[test]
+fn what_retention_takes_before_it_is_shipped_is_counted_in_a_gap() {
+    let collector = Collector::start("http", "down");
+    let test_box = collector.target("[records]\nmax_size = '1MiB'\nmin_age = '1s'");
+    let container = idle(&test_box);
+    let first = first_segment(&test_box);
+    wait_until("retention to remove decisions", || {
+        container.exec(&["curl", "-sS", "https://api.example.test/[1-50]"]);
+        !fs::exists(&first).unwrap()
+    });
+    drop(container);
+    collector.answer("ok");
+    agent_box(&["ship", test_box.name()]).fails_with("will not arrive: retention took them first");
+
+    let got = collector.got("ok");
+    let number = |record: &Record, name| record.get(name).parse::<usize>().unwrap();
+    let is_gap = |it: &&Record| it.get("agent_box.reason").starts_with("logs for [telemetry.siem] did not arrive");
+    let lost: usize = got.iter().filter(is_gap).map(|gap| number(gap, "agent_box.count")).sum();
+    // Each stream numbers its records from 1.
+    let mut streams = BTreeMap::<_, BTreeSet<_>>::new();
+    for record in got.iter().filter(|record| record.list == "logRecords") {
+        streams.entry(&record.scope).or_default().insert(number(record, "agent_box.sequence"));
+    }
+    let missing: usize = streams.values().map(|numbers| numbers.last().unwrap() - numbers.len()).sum();
+    assert!(lost > 0 && lost == missing, "{lost} counted, and {missing} missing");
 }
 
 #[test]

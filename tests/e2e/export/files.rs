@@ -5,7 +5,7 @@ use std::fs;
 
 use lab::{Engine, TestBox, unique};
 
-use super::{POLICY, Tui, WORK, file_target, ids, in_file, in_journal, ship};
+use super::{DENIAL_SHOWN, POLICY, Tui, WORK, file_target, first_segment, ids, in_file, in_journal, ship};
 
 #[test]
 fn a_file_gets_the_journal_or_what_include_picks_and_otel_tui_opens_both() {
@@ -24,7 +24,7 @@ fn a_file_gets_the_journal_or_what_include_picks_and_otel_tui_opens_both() {
             |record: &super::Record| [record.get("agent_box.action"), record.get("agent_box.verdict")].join(" ");
         in_file(path).iter().map(describe).map(|words| words.trim().to_owned()).collect()
     };
-    assert_eq!(summary(&denials), ["request denied".to_owned()].into());
+    assert_eq!(summary(&denials), ["request denied", "denied"].map(String::from).into(), "a record and its span");
     let (allowed, traced) = (summary(&permits), summary(&control));
     assert!(allowed.contains("request allowed") && traced.contains("run_start") && traced.contains("run_end"));
     assert!(!traced.iter().any(|words| words.contains(' ')), "{traced:?}");
@@ -32,9 +32,8 @@ fn a_file_gets_the_journal_or_what_include_picks_and_otel_tui_opens_both() {
     assert_eq!((parts.len(), ids(&parts)), (journal.len(), ids(&journal)));
     assert!(parts.iter().any(|record| record.list == "spans"));
 
-    let segments = format!("/var/lib/agent-box/boxes/{}/runs/*/records*.jsonl", test_box.name());
-    for path in [&segments, &all, &denials] {
-        Tui::start(&["--from-json-file", path]).shows(&["agent-box", "/write"]);
+    for path in [&first_segment(&test_box), &all, &denials] {
+        Tui::start(&["--from-json-file", path]).shows(&DENIAL_SHOWN);
     }
 }
 

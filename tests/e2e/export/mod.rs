@@ -23,6 +23,9 @@ network_policies:
 /// One request is allowed, and one denied, on one connection.
 const WORK: &str = "curl -sS https://api.example.test/read --next -d x https://api.example.test/write >/dev/null";
 
+/// How otel-tui lists the denial's log record and its span.
+const DENIAL_SHOWN: [&str; 2] = [r#"{"action_id":2,"#, "[!] agent-box"];
+
 /// A log record, span or metric.
 #[derive(Clone, Debug, PartialEq)]
 struct Record {
@@ -48,7 +51,12 @@ impl Record {
 /// Those of an export request in JSON.
 fn records(request: &Value) -> Vec<Record> {
     let members = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        // An empty list may be left out.
+        Value::Object(list) => Value::from(list.get("values").map(members).unwrap_or_default()).to_string(),
+        other => other.to_string(),
+    };
     let attributes = |holder: &Value| -> BTreeMap<_, _> {
         let value = |pair: &Value| pair["value"].as_object().and_then(|any| any.values().next().map(text));
         members(&holder["attributes"]).iter().map(|pair| (text(&pair["key"]), value(pair).unwrap())).collect()
@@ -83,6 +91,12 @@ fn in_file(path: &str) -> Vec<Record> {
 
 fn in_journal(test_box: &TestBox) -> Vec<Record> {
     test_box.journal().iter().filter_map(|line| serde_json::from_str(line).ok()).flat_map(|it| records(&it)).collect()
+}
+
+/// The first file of decisions in one of the box's runs.
+fn first_segment(test_box: &TestBox) -> String {
+    let run = fs::read_dir(format!("/var/lib/agent-box/boxes/{}/runs", test_box.name())).unwrap().next().unwrap();
+    format!("{}/records-decisions-000001.jsonl", run.unwrap().path().display())
 }
 
 fn ids(records: &[Record]) -> BTreeSet<&str> {

@@ -2,7 +2,7 @@
 
 use lab::{Engine, TestBox};
 
-use super::{POLICY, SCRIPTS, TOOLS, Tui, WORK, file_target, in_file, ship};
+use super::{DENIAL_SHOWN, POLICY, SCRIPTS, TOOLS, Tui, WORK, file_target, in_file, ship};
 
 #[test]
 fn the_real_sdks_reach_the_collectors_receiver_marked_as_the_agents() {
@@ -47,7 +47,7 @@ fn the_real_sdks_reach_the_collectors_receiver_marked_as_the_agents() {
         ["allowed", "another"]
     );
     for tui in [http, grpc, Tui::start(&["--from-json-file", &path])] {
-        tui.shows(&names.iter().map(String::as_str).chain(["/write"]).collect::<Vec<_>>());
+        tui.shows(&names.iter().map(String::as_str).chain(DENIAL_SHOWN).collect::<Vec<_>>());
     }
 }
 

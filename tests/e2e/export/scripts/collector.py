@@ -4,6 +4,7 @@ Requests for logs get the words of FOLDER/answers in turn, the last one for good
 OpenTelemetry's own messages and added to FOLDER/requests.
 """
 
+import contextlib
 import gzip
 import importlib
 import json
@@ -53,6 +54,10 @@ def take(signal, body, headers):
 
 class Http(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+
+    def handle(self):
+        with contextlib.suppress(OSError):  # A run may end without waiting for its answer.
+            super().handle()
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
