@@ -34,6 +34,7 @@ mod text;
 pub mod warnings;
 
 pub use box_config::Records;
+pub use box_config::minted;
 pub use box_config::{
     BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
 };
@@ -44,6 +45,7 @@ pub use decide::{Allowed, Answer, Appetite, Begun, Cause, Denial, Dialect, Grant
 pub use error::{Error, Invalid};
 pub use host::{Host, HostName};
 pub use name::{BoxName, SecretName};
+pub use policy::signing::{Payload, Signing};
 pub use policy::{Budget, DENY_ALL, Digest, Filesystem, Policy, RunAs};
 pub use target::Target;
 pub use text::{MAX_FILE_BYTES, decode, printable};

@@ -49,6 +49,12 @@ impl<'a> Target<'a> {
         })
     }
 
+    /// The path as an object store reads it: decoded, but with its dots, slashes and `;` as they were written.
+    pub fn literal(path_and_query: &'a str) -> Result<Self, Denial> {
+        let written = Self::opaque(path_and_query).ok_or_else(|| refuse("does not start with `/`"))?;
+        Ok(Self { decoded: Some(decode(&normalise_escapes(written.path())?)), ..written })
+    }
+
     /// The canonical path.
     pub fn path(&self) -> &str {
         &self.text[..self.path_len]

@@ -38,7 +38,10 @@ fn presets_load_alone_and_all_together() {
     }
     load(&[]);
     let credentials: Vec<_> = load(&words).1.credentials.into_keys().collect();
-    assert_eq!(credentials, ["anthropic", "gemini", "github", "grafana", "openai", "slack"]);
+    assert_eq!(
+        credentials,
+        ["anthropic", "claude-login", "codex-login", "gemini", "github", "grafana", "openai", "slack"]
+    );
 }
 
 #[test]
@@ -50,7 +53,12 @@ fn every_file_in_the_folder_is_offered_or_included() {
 #[test]
 fn each_preset_allows_its_job_and_no_login_key_or_publishing() {
     #[rustfmt::skip]
-    let cases: [(&str, &str, &[&str], &[&str]); 13] = [
+    let cases: [(&str, &str, &[&str], &[&str]); 15] = [
+        ("claude-login", "/usr/local/bin/claude", &["POST api.anthropic.com/v1/messages?beta=true"],
+         &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key", "POST platform.claude.com/v1/oauth/token"]),
+        ("codex-login", "/usr/local/bin/codex", &["POST chatgpt.com/backend-api/codex/responses"],
+         &["POST auth.openai.com/oauth/token", "GET chatgpt.com/backend-api/conversations",
+           "GET chatgpt.com/api/auth/session"]),
         ("claude", "/home/a/.local/share/claude/versions/2.1.0", &["POST api.anthropic.com/v1/messages?beta=true"],
          &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key", "POST platform.claude.com/v1/oauth/token",
            "GET claude.ai/oauth/authorize", "POST api.anthropic.com/v1/files"]),

@@ -9,6 +9,7 @@ mod desk;
 mod farewell;
 mod files;
 mod follow;
+pub mod mint;
 mod paths;
 mod reload;
 mod run;

@@ -17,7 +17,7 @@ use crate::desk::is_readable;
 use crate::follow::{self, Follower};
 use crate::services::Services;
 use crate::ship::Couriers;
-use crate::{Definition, Desk, Paths, clerk, farewell, secrets, trust, versions};
+use crate::{Definition, Desk, Paths, clerk, farewell, mint, secrets, trust, versions};
 
 /// How long a part may take to finish once the workload is gone.
 const GRACE: Duration = Duration::from_secs(3);
@@ -48,6 +48,7 @@ pub struct Keeper<'a> {
     rotation: secrets::Rotation,
     journal: Option<(Desk, Arc<Key>)>,
     couriers: Couriers,
+    minted: Vec<mint::Minted>,
 }
 
 impl<'a> Keeper<'a> {
@@ -61,9 +62,10 @@ impl<'a> Keeper<'a> {
     ) -> Result<Self> {
         let couriers = Couriers::new(paths, definition)?;
         let rotation = secrets::deliver(definition, &mut supervisor)?;
+        let minted = mint::first(paths, definition, &run.run, &mut supervisor)?;
         let roots = [&trust::host_roots()?, extra_roots].concat();
         versions::keep(paths, &run.box_name, definition.policy.hash(), &definition.policy_text)?;
-        Ok(Self { paths, definition, run, supervisor, roots, rotation, journal: None, couriers })
+        Ok(Self { paths, definition, run, supervisor, roots, rotation, journal: None, couriers, minted })
     }
 
     /// Opens the journal, delivers the policy with its links resolved under the container's `root`, and waits for the
@@ -109,6 +111,7 @@ impl<'a> Keeper<'a> {
         let services = self
             .rotation
             .start(&desk)
+            .and_then(|()| Ok(mint::keep_fresh(self.minted, &desk)?))
             .and_then(|()| Services::start(self.paths, self.definition, &desk, key, self.couriers, signals));
         let services = services.inspect_err(|error| {
             let cause = format!("the keeper failed: {error:#}");
@@ -139,6 +142,7 @@ impl<'a> Keeper<'a> {
         let ended = failure.into_iter().fold(Event::new(Action::RunEnd), Event::refused);
         let sealed = desk.book().end(ended, has_supervisor_finished);
         services.finish();
+        mint::hold_refreshes(&self.paths.running.join(&self.run.run));
         Ok(sealed?)
     }
 }

@@ -35,6 +35,8 @@ pub fn bearing(endpoint: &Endpoint) -> Bearing<'_> {
         raw_tcp,
         skips_tls,
         forgoes_credentials,
+        // It signs nothing that the placeholder would not.
+        signing: _,
         rest,
     } = endpoint;
     let (handling, audits) = ([*raw_tcp, *skips_tls, *forgoes_credentials], rest.as_ref().map(|rest| rest.audits));

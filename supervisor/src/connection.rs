@@ -234,6 +234,7 @@ impl Connection {
         let goes_by_requests = self.port == HTTP_PORT && !grant.is_raw_tcp() && dialler.proxy_for(&self.host).is_some();
         grant.inspects()
             || goes_by_requests
+            || grant.signs()
             || (config.binds_secret(&self.host, self.port) && !grant.forgoes_credentials())
     }
 }

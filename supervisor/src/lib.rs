@@ -31,6 +31,7 @@ mod relay;
 mod reload;
 mod scrub;
 mod signals;
+mod sigv4;
 mod standing;
 mod tally;
 mod tunnel;

@@ -50,7 +50,9 @@ pub fn run(Args { place, verb }: &Args) -> Result<()> {
         Verb::Ls => list(&place.paths("secret ls")?.secrets()),
         Verb::Rm { name } => {
             let name = parse(name)?;
-            let file = place.paths(&format!("secret rm {name}"))?.secrets().join(name.as_str());
+            let paths = place.paths(&format!("secret rm {name}"))?;
+            let file = paths.secrets().join(name.as_str());
+            keeper::read_secret_lines(&file).iter().try_for_each(|secret| keeper::mint::forget(&paths, secret))?;
             match fs::remove_file(&file) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     bail!("there is no secret named {name}: `{}` lists them", place.command("secret ls"))

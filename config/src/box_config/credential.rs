@@ -32,6 +32,8 @@ const RESERVED_HEADERS: [&str; 13] = [
 pub struct Credential {
     /// Where the keeper finds the secret.
     pub secret: SecretSource,
+    /// Present if the secret stays in the keeper, which makes tokens from it.
+    pub mint: Option<super::minted::Mint>,
     /// The variable in which the workload finds the placeholder.
     pub env: Option<String>,
     /// The file in which the workload finds the placeholder, as a path of `[agent.files]` is written.
@@ -84,10 +86,16 @@ impl Credential {
         let destinations = destinations(source, &raw.destinations)?;
         Ok(Self {
             secret: secret(source, &raw.secret)?,
+            mint: super::minted::Mint::compile(source, raw)?,
             env: raw.env.as_ref().map(|text| variable(source, text)).transpose()?,
             file: raw.file.as_ref().map(|text| file_path(source, text)).transpose()?,
             prefix: placeholder::prefix(source, raw)?,
-            positions: raw.positions.as_ref().map_or(Ok(vec![Position::Header]), |list| positions(source, list))?,
+            positions: raw
+                .positions
+                .as_ref()
+                .map_or(Ok(raw.aws.is_none().then_some(Position::Header).into_iter().collect()), |list| {
+                    positions(source, list)
+                })?,
             header: raw.header.as_ref().map_or(Ok("authorization".into()), |text| header(source, text))?,
             username: raw.username.as_ref().map_or(Ok("x-access-token".into()), |text| username(source, text))?,
             fields: raw.fields.clone().unwrap_or_default(),

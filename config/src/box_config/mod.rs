@@ -5,6 +5,8 @@ mod command;
 mod credential;
 mod destination;
 mod habits;
+pub mod minted;
+mod minted_schema;
 mod placeholder;
 mod records;
 mod schema;
@@ -118,6 +120,10 @@ impl BoxConfig {
                 if let Some(other) = owners.insert(used, name.get_ref()) {
                     return Err(source.error(text, format!("credential `{other}` also uses `{used}`; rename one")));
                 }
+            }
+            if credential.aws().is_some() && credential.env.as_deref() == Some("AWS_ACCESS_KEY_ID") {
+                // An SDK wants both halves of a key.
+                config.agent_env.entry("AWS_SECRET_ACCESS_KEY".into()).or_insert_with(|| "agentbox".into());
             }
             config.credentials.insert(name.get_ref().clone(), credential);
         }

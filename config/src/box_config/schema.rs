@@ -47,6 +47,11 @@ pub struct Credential {
     pub allow_other_credentials: Option<bool>,
     pub destinations: Spanned<Vec<Text>>,
     pub positions: Option<Spanned<Vec<Text>>>,
+    pub client_credentials: Option<super::minted_schema::OAuth>,
+    pub refresh_token: Option<super::minted_schema::OAuth>,
+    pub google: Option<super::minted_schema::Google>,
+    pub github_app: Option<super::minted_schema::GitHubApp>,
+    pub aws: Option<super::minted_schema::Aws>,
 }
 
 #[derive(Default, Deserialize)]

@@ -8,6 +8,8 @@ impl BoxConfig {
         let mut all = Vec::new();
         for (name, credential) in &self.credentials {
             all.push((format!("the secret of [credentials.{name}]"), &credential.secret));
+            let client_secret = credential.mint.as_ref().and_then(|mint| mint.client_secret());
+            all.extend(client_secret.map(|it| (format!("the client_secret of [credentials.{name}]"), it)));
         }
         for (label, target) in &self.telemetry {
             if let super::Sink::Otlp(super::Collector { secret: Some((secret, _)), .. }) = &target.sink {

@@ -86,6 +86,18 @@ impl Grant {
         (self.skips_tls() || self.is_raw_tcp()) && self.prevailing().all(|endpoint| endpoint.forgoes_credentials)
     }
 
+    /// What the first live endpoint that holds this target says of `credential_signing`, if any says something.
+    pub fn signing(&self, target: &Target) -> Option<&crate::Signing> {
+        let holds = |group: &Group| group.rest.is_none() || group.holding(target.decoded_path()).next().is_some();
+        let signs = |group: &&Arc<Group>| group.signing.is_some() && group.expired.is_none() && holds(group);
+        self.groups.iter().find(signs)?.signing.as_ref()
+    }
+
+    /// Whether some endpoint has `credential_signing`.
+    pub fn signs(&self) -> bool {
+        self.groups.iter().any(|group| group.signing.is_some())
+    }
+
     /// The key of the deciding rule: of those that inspect, if any do, the first in alphabetical order.
     pub fn rule(&self) -> &str {
         &self.groups[0].rule

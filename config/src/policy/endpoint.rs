@@ -39,6 +39,7 @@ pub struct Endpoint {
     pub skips_tls: bool,
     /// `allow_uninspected_credentials`.
     pub forgoes_credentials: bool,
+    pub signing: Option<super::signing::Signing>,
     pub rest: Option<Rest>,
 }
 
@@ -97,6 +98,7 @@ impl Endpoint {
             raw_tcp,
             skips_tls,
             forgoes_credentials: raw.allow_uninspected_credentials,
+            signing: super::signing::Signing::compile(raw, raw_tcp || skips_tls)?,
             rest,
         })
     }

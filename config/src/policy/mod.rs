@@ -13,6 +13,7 @@ pub(crate) mod protocol;
 pub(crate) mod rest;
 mod sandbox;
 mod schema;
+pub(crate) mod signing;
 mod site;
 mod yaml;
 

@@ -8,8 +8,7 @@ use serde_saphyr::Spanned;
 pub type Text = Spanned<String>;
 
 /// Keys of the format that this version refuses by name.
-pub const UNSUPPORTED_KEYS: &[&str] =
-    &["network_middlewares", "credential_signing", "signing_service", "signing_region", "command"];
+pub const UNSUPPORTED_KEYS: &[&str] = &["network_middlewares", "command"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -103,6 +102,9 @@ pub struct Endpoint {
     pub websocket_credential_rewrite: Option<Spanned<bool>>,
     pub request_body_credential_rewrite: Option<Spanned<bool>>,
     pub allow_uninspected_credentials: bool,
+    pub credential_signing: Option<Text>,
+    pub signing_service: Option<Text>,
+    pub signing_region: Option<Text>,
 }
 
 #[derive(Deserialize)]

@@ -34,6 +34,7 @@ impl Site {
                 ports,
                 allowed_ips,
                 binaries,
+                &endpoint.signing,
                 [*raw_tcp, *skips_tls, rest.is_some(), expired.is_some(), endpoint.forgoes_credentials],
             );
             alike.entry(key).or_default().push(endpoint.clone());

@@ -15,7 +15,7 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str)] = embed!(
-    "claude" "codex" "gemini" "opencode" "anthropic-key" "github-read" "github-write"
+    "claude" "claude-login" "codex" "codex-login" "gemini" "opencode" "anthropic-key" "github-read" "github-write"
     "npm" "pypi" "cargo" "go" "apt" "slack" "grafana"
 );
 

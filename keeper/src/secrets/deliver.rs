@@ -22,7 +22,8 @@ pub(super) enum Use {
 
 pub(super) fn uses(config: &BoxConfig) -> Vec<(Use, &SecretSource)> {
     let upstream = &config.upstream;
-    let credentials = config.credentials.iter().map(|(name, own)| (Use::Credential(name.clone()), &own.secret));
+    let credentials = config.credentials.iter().filter(|(_, own)| own.mint.is_none());
+    let credentials = credentials.map(|(name, own)| (Use::Credential(name.clone()), &own.secret));
     let proxy = upstream.proxy.iter().flat_map(|proxy| &proxy.secret).map(|secret| (Use::Proxy, secret));
     let keys = upstream
         .client_certificates

@@ -58,6 +58,7 @@ impl Container {
         if let Some(keeper) = self.state.pids.and_then(|pids| pids.keeper.open()) {
             has_ended(&keeper, EXIT_LIMIT);
         }
+        let _held = keeper::mint::hold_refreshes(&self.state.run_folder);
         self.state
             .cgroup
             .of_parts()

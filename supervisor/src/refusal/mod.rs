@@ -2,6 +2,7 @@
 
 mod budget;
 mod credential;
+mod signing;
 
 use std::error::Error;
 use std::fmt::Display;

@@ -5,7 +5,7 @@
 //! the `socket` judges messages. Where rules ask for it, `body` is read first, and `tools` sifts the response.
 //! `secrets` go into the request, and are scrubbed from the response and from what is `inbound` on a socket.
 
-mod body;
+pub mod body;
 mod client;
 mod frames;
 mod half_close;

@@ -17,6 +17,7 @@ use crate::connection::{Connection, HTTP_PORT, HTTPS_PORT};
 use crate::recorder::StagedPermit;
 use crate::refusal::Refusal;
 use crate::scrub::{Asked, Scrub};
+use crate::sigv4::Signer;
 use crate::standing::Underway;
 use crate::upstream::{Lease, Route, Upload};
 
@@ -111,8 +112,14 @@ pub async fn forward(
         let credentials = &connection.supervisor.credentials;
         let asked = connection.is_scrubbed().then(|| Asked::new(&credentials.scrubber(), &mut head));
         let outgoing = route.outgoing(record.method, target);
-        let credential = secrets::inject(connection, &outgoing, &mut head, &mut upload).await?;
-        // Whatever signs the request comes here.
+        let mut credential = secrets::inject(connection, &outgoing, &mut head, &mut upload).await?;
+        let signer = Signer::choose(credentials, &grant, &outgoing, &head)?;
+        if let Some(signer) = &signer {
+            signer.keep_key(&grant, &outgoing, &underway.uri, &mut head)?;
+            Box::pin(signer.sign(&mut head, &mut upload)).await?;
+            credential = Some(credential.map_or(signer.name().into(), |others| others + "," + signer.name()));
+        }
+        let is_verbatim = is_verbatim || (signer.is_some() && head.uri.path() == underway.uri.path());
         // Parameters are left out like the query, as their values may be secret.
         let path = Some(underway.uri.path()).filter(|path| is_verbatim && !path.contains(';')).unwrap_or(record.path);
         let record = records::Request { operation: operation.as_deref(), path, ..record };

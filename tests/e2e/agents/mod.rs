@@ -3,6 +3,7 @@
 mod author;
 mod examples;
 mod github;
+mod logins;
 mod models;
 mod packages;
 mod process;

@@ -29,10 +29,12 @@ pub const KEYS: [(&str, &str); 6] = [
     ("grafana", "glsa_lab-real"),
 ];
 
-const HOSTS: [&str; 13] = [
+const HOSTS: [&str; 15] = [
     "api.anthropic.com",
     "platform.claude.com",
     "api.openai.com",
+    "auth.openai.com",
+    "chatgpt.com",
     "generativelanguage.googleapis.com",
     "github.com",
     "api.github.com",

@@ -3,5 +3,6 @@ mod secrets;
 
 mod binding;
 mod echo;
+pub mod minted;
 mod positions;
 mod scrubbing;

@@ -3,7 +3,9 @@
 import gzip
 import http.server
 import json
+import os
 import ssl
+import subprocess
 import sys
 import urllib.parse
 
@@ -34,11 +36,14 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             if not chunks[-1]:
                 break
         body = b"".join(chunks)
+        if self.headers["Content-Encoding"] == "zstd":
+            return subprocess.run([f"{sys.prefix}/bin/zstd", "-d"], input=body, capture_output=True, check=True).stdout
         return gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
 
     def has_key(self, header, form, name):
-        """Answers 401 unless the request has the real key."""
-        if self.headers[header] == form.format(self.keys[name]):
+        """Answers 401 unless the request has the real key, or a login's token that the test has not revoked."""
+        is_logged_in = self.headers.get("Authorization", "").startswith("Bearer lab-real-access-login-")
+        if self.headers[header] == form.format(self.keys[name]) or (is_logged_in and not os.path.exists("revoked")):
             return True
         self.reply(401, {"error": {"message": "not the real key"}})
         return False

@@ -44,8 +44,12 @@ def anthropic(http):
 def openai(http):
     if not http.has_key("Authorization", "Bearer {}", "openai"):
         return
+    if http.route.endswith("/accounts/check"):
+        routing = {"workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}
+        return http.reply(200, {"accounts": [{"id": "lab-workspace"} | routing]})
     if http.command == "GET":
-        return http.reply(404, {})
+        # On 426, Codex gives up its WebSocket at once.
+        return http.reply(426 if http.headers["Upgrade"] else 404, {})
     results = [item["output"] for item in json.loads(http.body)["input"] if item.get("type") == "function_call_output"]
     if results:
         text = {"type": "output_text", "text": verdict(results[-1])}
@@ -74,5 +78,7 @@ HOSTS = {
     "api.anthropic.com": anthropic,
     "platform.claude.com": anthropic,
     "api.openai.com": openai,
+    "auth.openai.com": openai,
+    "chatgpt.com": openai,
     "generativelanguage.googleapis.com": gemini,
 }
