@@ -80,13 +80,18 @@ fetch_nginx() {
     unpack nginx $(available nginx-core)
 }
 
-fetch_docker28() {
+# Sets `apt` to a command that fetches from another of Debian's suites, with its lists in this directory.
+other_suite() {
     mkdir -p lists/partial sources.d
-    echo "deb [signed-by=$keyring] $(debian_mirror) unstable main" >sources.list
-    local apt=(apt-get -qq -o APT::Sandbox::User=root -o Acquire::Languages=none -o "Dir::Cache=$PWD"
+    echo "deb [signed-by=$keyring] $(debian_mirror) $1 main" >sources.list
+    apt=(apt-get -qq -o APT::Sandbox::User=root -o Acquire::Languages=none -o "Dir::Cache=$PWD"
         -o "Dir::Etc::SourceList=$PWD/sources.list" -o "Dir::Etc::SourceParts=$PWD/sources.d"
         -o "Dir::State::Lists=$PWD/lists" -o Dir::State::Status=/dev/null)
     "${apt[@]}" update
+}
+
+fetch_docker28() {
+    other_suite unstable
     "${apt[@]}" download docker.io docker-cli containerd docker-compose
     unpack_debs
     PATH=root/usr/sbin:root/usr/bin dockerd --version

@@ -1,15 +1,15 @@
 #!/bin/bash
-# Tests what the lab cannot: systemd's cgroups, AppArmor, SELinux and an older kernel. Boots Debian 12 under QEMU, with
-# no network device, once for each suite, and runs tests/vm/SUITE.sh there. `make test-vm` builds first.
+# Tests what the lab cannot: systemd's cgroups, AppArmor, SELinux, audit and other kernels. Boots Debian 12 under QEMU,
+# with no network device, once for each suite, and runs tests/vm/SUITE.sh there. `make test-vm` builds first.
 #
-# usage: tests/vm.sh [--shell] [apparmor | rootless | selinux]...
+# usage: tests/vm.sh [--shell] [apparmor | audit | rootless | selinux]...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly guest=/var/cache/agent-box-lab/vm qemu=/var/cache/agent-box-lab/qemu/usr built=${CARGO_TARGET_DIR:-target}/debug
 shell=
 if [[ ${1:-} == --shell ]]; then shell=bash && shift; fi
-(($#)) || set -- apparmor rootless selinux
+(($#)) || set -- apparmor audit rootless selinux
 
 tests/setup.sh vm
 work=$(mktemp -d)
@@ -20,10 +20,12 @@ cp -r tests/vm "$work/files/"
 tar -C "$work/files" --owner=0 --group=0 --mode=a+rX -cf "$work/files.tar" bin vm
 
 for suite; do
+    kernel=
     case $suite in
     apparmor | rootless) security='security=apparmor' ;;
+    audit) security='audit=1' kernel=-newer ;;
     selinux) security='security=selinux enforcing=0 audit=0' ;;
-    *) echo "usage: $0 [--shell] [apparmor | rootless | selinux]..." >&2 && exit 2 ;;
+    *) echo "usage: $0 [--shell] [apparmor | audit | rootless | selinux]..." >&2 && exit 2 ;;
     esac
     run="tar -C /usr/local -xf /dev/vdb && lab --guest -- ${shell:-/usr/local/vm/$suite.sh} <>/dev/ttyS0 >&0 2>&0"
     options=(root=/dev/vda rw console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off agent-box-lab "$security"
@@ -31,7 +33,8 @@ for suite; do
         systemd.run_{success,failure}_action=poweroff-immediate)
     QEMU_MODULE_DIR=$(echo "$qemu"/lib/*/qemu) timeout --foreground 3600 "$qemu/bin/qemu-system-x86_64" \
         -L "$qemu/share/qemu" -L "$qemu/share/seabios" -accel tcg -cpu Nehalem -smp 1 -m 2G -nic none -nodefaults \
-        -display none -serial stdio -no-reboot -kernel "$guest/kernel" -initrd "$guest/initrd" -append "${options[*]}" \
+        -display none -serial stdio -no-reboot -kernel "$guest/kernel$kernel" -initrd "$guest/initrd$kernel" \
+        -append "${options[*]}" \
         -drive "file=$guest/disk,format=raw,if=virtio,snapshot=on" \
         -drive "file=$work/files.tar,format=raw,if=virtio,readonly=on" | tee "$work/console"
     [[ -n $shell ]] || grep -q '^Every result was as expected' "$work/console" || { echo "$0: $suite failed" >&2 && exit 1; }

@@ -12,6 +12,7 @@ mod proxy;
 mod report;
 mod start;
 mod table;
+mod work;
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
@@ -48,6 +49,9 @@ enum Row {
     Events,
     Clone,
     Install,
+    Compile,
+    Forks,
+    Loopback,
     Decide,
     Report,
     Prove,
@@ -75,6 +79,7 @@ fn main() -> Result<()> {
     println!("Medians of {} alternating rounds. Each ratio is of the last one measured.", args.rounds);
     proxy::report(&args)?;
     jobs::report(&args)?;
+    work::report(&args)?;
     if args.wants(Row::Decide) {
         decide::report(&args)?;
     }

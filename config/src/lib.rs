@@ -33,6 +33,7 @@ mod target;
 mod text;
 pub mod warnings;
 
+pub use box_config::Activity;
 pub use box_config::Records;
 pub use box_config::minted;
 pub use box_config::{

@@ -2,6 +2,7 @@
 //! supervisor, and opens and closes the run's journal.
 #![forbid(unsafe_code)]
 
+pub mod activity;
 mod boundary;
 mod clerk;
 mod definition;

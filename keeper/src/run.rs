@@ -31,6 +31,7 @@ pub struct Watched {
     pub stderr: OwnedFd,
     /// In a box with targets, the pipe that brings the workload's own signals.
     pub signals: Option<OwnedFd>,
+    pub sources: crate::activity::Sources,
 }
 
 /// What to do whenever the container's mounts change. If it fails, the run ends.
@@ -106,13 +107,12 @@ impl<'a> Keeper<'a> {
         mounts: Option<MountWatch>,
         is_safe: impl Fn(&Path) -> Result<()>,
     ) -> Result<()> {
-        let Watched { workload, netfence, supervisor, stderr, signals } = watched;
+        let Watched { workload, netfence, supervisor, stderr, signals, sources } = watched;
         let (desk, key) = self.journal.context("the run never began")?;
-        let services = self
-            .rotation
-            .start(&desk)
-            .and_then(|()| Ok(mint::keep_fresh(self.minted, &desk)?))
-            .and_then(|()| Services::start(self.paths, self.definition, &desk, key, self.couriers, signals));
+        let services =
+            self.rotation.start(&desk).and_then(|()| Ok(mint::keep_fresh(self.minted, &desk)?)).and_then(|()| {
+                Services::start(self.paths, self.definition, &desk, key, self.couriers, signals, sources)
+            });
         let services = services.inspect_err(|error| {
             let cause = format!("the keeper failed: {error:#}");
             farewell::failure(&stderr, &cause);

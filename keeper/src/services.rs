@@ -9,6 +9,7 @@ use anyhow::Result;
 use records::Key;
 use wire::ToKeeper;
 
+use crate::activity::{Observer, Sources};
 use crate::clerk::Clerk;
 use crate::ship::{Couriers, Shipping};
 use crate::{Definition, Desk, Paths};
@@ -16,6 +17,7 @@ use crate::{Definition, Desk, Paths};
 pub struct Services {
     desk: Desk,
     shipping: Shipping,
+    observer: Option<Observer>,
     clerk: Option<JoinHandle<()>>,
 }
 
@@ -28,12 +30,14 @@ impl Services {
         key: Arc<Key>,
         couriers: Couriers,
         signals: Option<OwnedFd>,
+        sources: Sources,
     ) -> Result<Self> {
         let clerk = Some(Clerk::start(paths, definition.config.records, desk, key)?);
         Ok(Self {
             // Each on a line of its own.
             desk: desk.clone(),
             shipping: couriers.start(desk, signals)?,
+            observer: Some(Observer::start(sources, definition.config.activity, desk)?),
             clerk,
         })
     }
@@ -50,6 +54,7 @@ impl Services {
 
     /// The workload and the other parts are gone, [`Desk::ended`] is readable, and the run's end is not yet recorded.
     pub fn stop(&mut self) {
+        self.observer.take().into_iter().for_each(Observer::finish);
         let _ = self.clerk.take().map(JoinHandle::join);
         // Last, after all that records.
         self.shipping.stop();

@@ -9,6 +9,8 @@ use landlock::{ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, Ru
 
 /// The oldest Landlock that lets a file be renamed across directories.
 pub const MINIMUM_ABI: i32 = 2;
+/// The first Landlock that reports its denials.
+pub const AUDIT_ABI: i32 = 7;
 /// The first Landlock that can keep a process from Unix sockets made outside its domain.
 pub const UNIX_SOCKET_ABI: i32 = 9;
 

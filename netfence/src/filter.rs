@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
 use libseccomp::{ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall, ScmpVersion};
 use oci_spec::runtime::{Arch, LinuxSeccomp, LinuxSeccompAction, LinuxSeccompArg, LinuxSeccompOperator};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -20,10 +21,17 @@ const ENTRY_POINTS: (Arch, u32) = (Arch::ScmpArchX86, 0xC000_003E);
 #[cfg(target_arch = "aarch64")]
 const ENTRY_POINTS: (Arch, u32) = (Arch::ScmpArchArm, 0xC000_00B7);
 
+/// Offsets in `seccomp_data`.
+const NUMBER: u32 = 0;
+const ARCHITECTURE: u32 = 4;
+const FIRST_ARGUMENT: u32 = 16;
+
 /// Our own profiles, in the OCI format.
 #[derive(Clone, Copy)]
 pub enum Profile {
     Workload,
+    /// `Workload`, and the start of each program is held too.
+    WatchedWorkload,
     /// Added to `Workload` where the netfence, not Landlock, guards the host's Unix sockets.
     UnixDatagrams,
     Netfence,
@@ -36,16 +44,23 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn own(&self, profile: Profile) -> Result<Filter> {
-        let (text, architectures) = match profile {
-            Profile::Workload => (include_str!("../profiles/workload.json"), vec![ENTRY_POINTS.0]),
-            Profile::UnixDatagrams => (include_str!("../profiles/unix-datagrams.json"), vec![ENTRY_POINTS.0]),
-            Profile::Netfence => (include_str!("../profiles/netfence.json"), vec![]),
-            Profile::Supervisor => (include_str!("../profiles/supervisor.json"), vec![]),
+        const WORKLOAD: &str = include_str!("../profiles/workload.json");
+        let (held, allowed) = (Some(libc::SECCOMP_RET_USER_NOTIF), Some(libc::SECCOMP_RET_ALLOW));
+        // Only the workload's profiles have a 32-bit entry point, and so an action for `socketcall`.
+        let (text, more, action) = match profile {
+            Profile::Workload => (WORKLOAD, None, held),
+            Profile::WatchedWorkload => (WORKLOAD, Some(include_str!("../profiles/programs.json")), held),
+            Profile::UnixDatagrams => (include_str!("../profiles/unix-datagrams.json"), None, allowed),
+            Profile::Netfence => (include_str!("../profiles/netfence.json"), None, None),
+            Profile::Supervisor => (include_str!("../profiles/supervisor.json"), None, None),
         };
-        self.cached(text.as_bytes(), || {
+        let rest = self.cached([text, more.unwrap_or_default()].concat().as_bytes(), || {
             let mut profile: LinuxSeccomp = serde_json::from_str(text)?;
-            compile(profile.set_architectures(Some(architectures)))
-        })
+            let mut rules = profile.syscalls().clone().unwrap_or_default();
+            rules.extend(more.map(serde_json::from_str).transpose()?);
+            compile(profile.set_syscalls(Some(rules)).set_architectures(action.map(|_| vec![ENTRY_POINTS.0])))
+        })?;
+        Ok([action.map(socketcall).unwrap_or_default(), rest].concat())
     }
 
     pub fn engine(&self, profile: &LinuxSeccomp) -> Result<Filter> {
@@ -113,21 +128,43 @@ fn compile(profile: &LinuxSeccomp) -> Result<Filter> {
 /// Answers calls that are newer than an allow list with ENOSYS, as runc does. A C library falls back from those, and
 /// gives up on EPERM.
 fn unknown_calls(newest: u32) -> Filter {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-    const NUMBER: u32 = 0;
-    const ARCHITECTURE: u32 = 4;
-    // Each row: operation, instructions to skip if false, operand.
-    let program = [
+    assemble(&[
         (BPF_LD | BPF_W | BPF_ABS, 0, ARCHITECTURE),
         (BPF_JMP | BPF_JEQ, 3, ENTRY_POINTS.1),
         (BPF_LD | BPF_W | BPF_ABS, 0, NUMBER),
         (BPF_JMP | BPF_JGT, 1, newest),
         (BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
-    ];
-    let encode = |(code, skip, operand): (u32, u8, u32)| {
+    ])
+}
+
+/// 32-bit x86 programs reach every socket call through this one, whose arguments are in memory. The three that our
+/// profiles judge get `action`, and the others are allowed. libseccomp would apply conditions to the pointer instead.
+fn socketcall(action: u32) -> Filter {
+    use crate::broker::socketcall::{CONNECT, SOCKET, SOCKETPAIR};
+    const I386: u32 = 0x4000_0003;
+    const SOCKETCALL: u32 = 102;
+    assemble(&[
+        (BPF_LD | BPF_W | BPF_ABS, 0, ARCHITECTURE),
+        (BPF_JMP | BPF_JEQ, 10, I386),
+        (BPF_LD | BPF_W | BPF_ABS, 0, NUMBER),
+        (BPF_JMP | BPF_JEQ, 8, SOCKETCALL),
+        (BPF_LD | BPF_W | BPF_ABS, 0, FIRST_ARGUMENT),
+        (BPF_JMP | BPF_JEQ, 1, SOCKET),
+        (BPF_RET, 0, action),
+        (BPF_JMP | BPF_JEQ, 1, CONNECT),
+        (BPF_RET, 0, action),
+        (BPF_JMP | BPF_JEQ, 1, SOCKETPAIR),
+        (BPF_RET, 0, action),
+        (BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ])
+}
+
+/// Each row: operation, instructions to skip if false, operand.
+fn assemble(program: &[(u32, u8, u32)]) -> Filter {
+    let encode = |&(code, skip, operand): &(u32, u8, u32)| {
         [&(code as u16).to_ne_bytes()[..], &[0, skip], &operand.to_ne_bytes()].concat()
     };
-    program.into_iter().flat_map(encode).collect()
+    program.iter().flat_map(encode).collect()
 }
 
 fn action(action: LinuxSeccompAction, errno: Option<u32>) -> Result<ScmpAction> {

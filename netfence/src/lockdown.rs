@@ -1,5 +1,6 @@
 //! The step that every process of a workload takes before any of the image's code runs.
 
+use std::ffi::CString;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
@@ -32,6 +33,7 @@ pub enum Landlock {
 
 pub struct Lockdown {
     pub gate: Gate,
+    pub run: String,
     pub landlock: Landlock,
     /// Empty, unless the policy opts in to root.
     pub capabilities: CapabilitySet,
@@ -39,6 +41,13 @@ pub struct Lockdown {
     pub filter: Filter,
     /// Loaded last, since the engine's profile may forbid the steps before it.
     pub more_filters: Vec<Filter>,
+}
+
+/// The kernel's reports of denials name the thread that applied the rules, which therefore takes this name until its
+/// `execve`. It is the end of the run's id, which no other box knows.
+pub fn domain_name(run: &str) -> &str {
+    const MAX_LEN: usize = 15;
+    &run[run.len().saturating_sub(MAX_LEN)..]
 }
 
 impl Lockdown {
@@ -61,6 +70,7 @@ impl Lockdown {
         };
         ensure!(descriptors.next().is_none(), "the container's first process has already started");
         if let Some(ruleset) = &ruleset {
+            rustix::thread::set_name(&CString::new(domain_name(&self.run))?)?;
             sys::landlock_restrict(ruleset.as_fd()).context("cannot apply Landlock")?;
         }
 

@@ -57,6 +57,7 @@ pub const TARGET: &str = "agent_box.target";
 pub const PART: &str = "agent_box.part";
 pub const IOSTREAM: &str = "log.iostream";
 pub const ARGUMENTS: &str = "process.command_args";
+pub const ARGUMENTS_CUT: &str = "agent_box.arguments_cut";
 pub const PARENT_PID: &str = "process.parent_pid";
 pub const PARENT: &str = "agent_box.parent";
 pub const FILE: &str = "file.path";

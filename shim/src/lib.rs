@@ -11,10 +11,12 @@ mod freezer;
 mod guard;
 mod launch;
 mod lifecycle;
+mod observed;
 mod parts;
 mod process;
 mod spec;
 mod state;
+mod tap;
 pub mod task;
 
 pub use cgroup::OomCounter;

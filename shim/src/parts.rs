@@ -27,9 +27,11 @@ use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::cgroup::Cgroup;
 use crate::guard::Guard;
+use crate::observed::{self, Observed};
 use crate::process::{Process, pidfd};
 use crate::spec::{Network, WritableMounts};
 use crate::state::Pids;
+use crate::tap::Streams;
 
 /// No distribution gives this number to a user.
 const SUPERVISOR: Identity = Identity { uid: 65533, gid: 65533 };
@@ -62,6 +64,8 @@ pub struct Plan<'a> {
     pub workload: Identity,
     pub unix_guard: Option<UnixGuard>,
     pub gate: OwnedFd,
+    /// From the first process, if the box records its output.
+    pub tap: Option<Channel<(), Streams>>,
     pub writable: &'a WritableMounts,
     /// Directories of the container that may hold repositories to protect.
     pub repositories: &'a [PathBuf],
@@ -118,6 +122,7 @@ fn spawn(
     let pid = sys::fork(namespaces, move || match part(&mut runtime) {
         Ok(()) => 0,
         Err(error) => {
+            observed::complain(&error);
             if !error.downcast_ref().is_some_and(wire::is_hang_up) {
                 let _ = runtime.send(&Report::Failed(format!("{error:#}")), vec![]);
             }
@@ -144,6 +149,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         workload,
         unix_guard,
         gate,
+        tap,
         writable,
         repositories,
         admit,
@@ -151,9 +157,12 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
     let channels = [runtime.as_raw_fd(), for_netfence.as_raw_fd(), for_supervisor.as_raw_fd(), gate.as_raw_fd()];
-    confine::detach(c"box-keeper", &[&channels[..], &engine_files].concat())?;
+    let tapped = Vec::from_iter(tap.as_ref().map(AsRawFd::as_raw_fd));
+    confine::detach(c"box-keeper", &[&channels[..], &engine_files, &tapped].concat())?;
     cgroup.join_as_part()?;
 
+    let Observed { sources, activity, netfence_stderr, supervisor_stderr } =
+        Observed::new(tap, (!paths.rootless).then_some(SUPERVISOR), placeholders)?;
     let (netfence_to_supervisor, supervisor_to_netfence) = Channel::<FromNetfence, ToNetfence>::pair()?;
     let (keeper_to_supervisor, supervisor_to_keeper) = Channel::<FromKeeper, ToKeeper>::pair()?;
     let keeper = pidfd(std::process::id() as i32)?;
@@ -162,7 +171,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
 
     let netfence = spawn(CloneFlags::empty(), for_netfence, move |runtime| {
         let keep = [runtime.as_raw_fd(), gate.as_raw_fd(), netfence_to_supervisor.as_raw_fd(), keeper.as_raw_fd()];
-        confine::detach(c"box-netfence", &keep)?;
+        observed::detach(c"box-netfence", &[&keep[..], &[activity.as_raw_fd()]].concat(), netfence_stderr)?;
         // Podman passes on all that its user has exported.
         sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Netfence)?;
@@ -172,8 +181,15 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         if has_targets {
             fence.resolver.push(std::net::TcpListener::bind(config::RECEIVER)?.into());
         }
-        let setup =
-            broker::Setup { fence, gate, supervisor: netfence_to_supervisor, workload: pidfd, keeper, unix_guard };
+        let setup = broker::Setup {
+            fence,
+            gate,
+            supervisor: netfence_to_supervisor,
+            workload: pidfd,
+            keeper,
+            activity,
+            unix_guard,
+        };
         let broker = Broker::confine(setup, workload, &filter).context("cannot confine the netfence")?;
         runtime.send(&Report::Netfence, vec![])?;
         Ok(broker.run()?)
@@ -184,7 +200,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let supervisor = spawn(namespaces, for_supervisor, move |runtime| {
         let keep = [runtime.as_raw_fd(), supervisor_to_netfence.as_raw_fd(), supervisor_to_keeper.as_raw_fd()];
         let pipe = signals_to_keeper.as_ref().map(AsRawFd::as_raw_fd);
-        confine::detach(c"box-supervisor", &[&keep[..], &engine_files, pipe.as_slice()].concat())?;
+        observed::detach(c"box-supervisor", &[&keep[..], &engine_files, pipe.as_slice()].concat(), supervisor_stderr)?;
         sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
@@ -223,7 +239,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
     let [workload, root, stderr] = attached(runtime)?;
     let guard = Guard::new(&workload, &root, repositories).context("cannot watch the container's mounts")?;
-    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr, signals };
+    let watched =
+        Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr, signals, sources };
     keeper.begin(&root)?;
     // The lease tells whether a policy file, whoever owns it, is still being written.
     confine::drop_to(

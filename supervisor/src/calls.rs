@@ -26,6 +26,8 @@ pub struct Netfence {
     outbox: RefCell<Vec<ToNetfence>>,
     has_mail: Notify,
     accepted: RefCell<HashMap<CallId, Accepted>>,
+    /// Dropping one ends a blocking call's wait for its server.
+    dialling: RefCell<HashMap<CallId, oneshot::Sender<()>>>,
     /// Those who wait for descriptors, which come in the order asked for.
     waiting: RefCell<VecDeque<oneshot::Sender<Vec<OwnedFd>>>>,
 }
@@ -106,6 +108,9 @@ pub async fn answer(
                         connection.start(sockets.pop());
                     }
                 }
+                Ok((FromNetfence::Interrupted { call }, _)) => {
+                    drop(supervisor.netfence.dialling.borrow_mut().remove(&call))
+                }
                 Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.borrow_mut().remove(&call)),
                 Ok((FromNetfence::Sockets | FromNetfence::Executable, descriptors)) => {
                     if let Some(waiter) = supervisor.netfence.waiting.borrow_mut().pop_front() {
@@ -145,10 +150,16 @@ pub async fn answer(
     }
 }
 
-/// A blocking `connect()` to a tunnel waits for the server.
+/// A blocking `connect()` to a tunnel waits for the server, or for a signal.
 async fn answer_later(supervisor: Rc<Supervisor>, call: CallId, blocking: bool, verdict: Result<Accepted, Errno>) {
     let verdict = match verdict {
-        Ok(connection) if blocking => connection.dialled().await,
+        Ok(connection) if blocking => {
+            let (waiting, interrupted) = oneshot::channel();
+            supervisor.netfence.dialling.borrow_mut().insert(call, waiting);
+            let verdict = connection.dialled(interrupted).await;
+            supervisor.netfence.dialling.borrow_mut().remove(&call);
+            verdict
+        }
         verdict => verdict,
     };
     supervisor.netfence.post(supervisor.netfence.answer(call, verdict));

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::pin::Pin;
 use std::rc::Rc;
 
 use config::{Grant, Host, Policy};
@@ -59,6 +60,8 @@ pub struct Accepted {
 
 enum Plan {
     Tunnel(Grant, Permit),
+    /// A signal ended the `connect()`'s wait for the server.
+    Dialling(Grant, Pin<Box<dyn Future<Output = Result<Dialled, Refusal>>>>),
     /// The `connect()` has waited for the server.
     Dialled(Grant, Box<Result<Dialled, Refusal>>),
     /// Each request gets a permit of its own.
@@ -140,9 +143,16 @@ impl Accepted {
     }
 
     /// Connects a tunnel to its server first, so that a blocking `connect()` can fail as a direct one would.
-    pub async fn dialled(self) -> Result<Self, Errno> {
+    pub async fn dialled(self, interrupted: impl Future) -> Result<Self, Errno> {
         let Self { connection, plan: Plan::Tunnel(grant, permit) } = self else { return Ok(self) };
-        match tunnel::dial(&connection, &grant, permit).await {
+        let (own, granted) = (connection.clone(), grant.clone());
+        let mut dialling = Box::pin(async move { tunnel::dial(&own, &granted, permit).await });
+        let dialled = tokio::select! {
+            biased;
+            dialled = &mut dialling => dialled,
+            _ = interrupted => return Ok(Self { connection, plan: Plan::Dialling(grant, dialling) }),
+        };
+        match dialled {
             Err(Refusal { errno: Some(errno), .. }) => Err(errno),
             // Where no error number tells the cause, a response can.
             Err(refusal) if !connection.is_on_web_port() || grant.is_raw_tcp() => {
@@ -169,6 +179,9 @@ impl Accepted {
                 let dialled = tunnel::dial(&connection, &grant, permit).await;
                 tunnel::serve(connection, grant, dialled, client, sending).await;
             }),
+            Plan::Dialling(grant, dialling) => {
+                spawn_local(async move { tunnel::serve(connection, grant, dialling.await, client, sending).await })
+            }
             Plan::Dialled(grant, dialled) => spawn_local(tunnel::serve(connection, grant, *dialled, client, sending)),
             Plan::Inspect => spawn_local(web::inspect(connection, client, sending)),
             Plan::Explain(refusal) => spawn_local(web::explain(connection, refusal, client, Vec::new())),

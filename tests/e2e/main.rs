@@ -1,5 +1,6 @@
 //! The end-to-end tests, a module for each topic. They run inside the lab: `make test`, or `make e2e T=filter`.
 
+mod activity;
 mod agents;
 mod authoring;
 mod clients;
@@ -7,6 +8,7 @@ mod containerd;
 mod credentials;
 mod demo;
 mod export;
+mod fence;
 mod hosts;
 mod install;
 mod lab;

@@ -60,11 +60,14 @@ pid_of() { as_owner agent-box status --json | jq -r ".[0].pids.$1"; }
 cgroup_of() { echo "/sys/fs/cgroup$(cut -d: -f3- "/proc/$1/cgroup")"; }
 label_of() { tr -d '\0' <"/proc/$1/attr/current"; }
 
+programs_started() { as_owner agent-box logs default --all | grep -v example.test; }
+
 check_main_job() {
     expect 'an allowed request gets the real key' authorized engine exec box \
         sh -c 'curl -sS -H "Authorization: Bearer $API_KEY" https://api.example.test/auth'
     expect 'another host is denied' 'HTTP/[0-9.]+ 403.*other\.example\.test.*' engine exec box \
         curl -sSi https://other.example.test/
+    expect 'the programs are on record' '.*/usr/bin/dash.*/usr/bin/curl.*' programs_started
     expect 'both are on record' '.*GET.*/auth.*other\.example\.test.*' as_owner agent-box logs default
 }
 

@@ -73,6 +73,11 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         !self.outbox.is_empty()
     }
 
+    /// How many posted messages wait for room.
+    pub fn backlog(&self) -> usize {
+        self.outbox.len()
+    }
+
     /// Waits for the next message.
     pub fn receive(&mut self) -> io::Result<Received<In>> {
         self.read(RecvFlags::empty())

@@ -31,6 +31,8 @@ pub enum FromNetfence {
     Resolver,
     /// A TCP `connect()` to an address outside loopback is held until a [`ToNetfence`] answers it.
     Connect { call: CallId, caller: Caller, destination: SocketAddr, blocking: bool },
+    /// A signal waits for this call, so its answer must not wait for the server. May be repeated.
+    Interrupted { call: CallId },
     /// Follows an `Accept`. Descriptor: the far end of the workload's connection, non-blocking.
     Connected { call: CallId },
     /// Follows an `Accept` when the caller is gone or its socket could not be connected.

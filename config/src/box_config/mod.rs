@@ -1,5 +1,6 @@
 //! `box.toml`: the operator's wiring.
 
+mod activity;
 mod carrier;
 mod command;
 mod credential;
@@ -19,6 +20,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use toml::Spanned;
 
+pub use activity::Activity;
 pub use command::{Commands, SecretCommand};
 pub use credential::Credential;
 pub use destination::Destination;
@@ -53,6 +55,8 @@ pub struct BoxConfig {
     pub records: Records,
     /// `[ingress]`.
     pub ingress: Ingress,
+    /// `[activity]`.
+    pub activity: Activity,
     /// `[sockets]`.
     pub sockets: Sockets,
     /// `[git] protect = false`: the workload may change a mounted repository's hooks and config.
@@ -89,6 +93,7 @@ impl BoxConfig {
             sockets: Sockets {
                 allow: file.sockets.allow.iter().map(|text| absolute_path(source, text)).collect::<Result<_, _>>()?,
             },
+            activity: file.activity,
             leaves_git_open: file.git.protect == Some(false),
             ..Self::default()
         };

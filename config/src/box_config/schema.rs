@@ -22,6 +22,7 @@ pub struct File {
     pub ingress: Ingress,
     pub sockets: Sockets,
     pub git: Git,
+    pub activity: super::Activity,
 }
 
 #[derive(Default, Deserialize)]

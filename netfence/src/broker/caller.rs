@@ -1,15 +1,16 @@
 //! Reads what a held `connect()` asked for, and who asked. The broker's root directory is the host's `/proc`.
 
 use std::fs::{self, File};
-use std::io::{self, IoSliceMut, Read};
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use wire::Caller;
 
+use super::memory::Memory;
+use super::status::Status;
 use crate::sys::Notification;
 
 /// Ancestors past this many do not count.
@@ -24,11 +25,7 @@ impl Address {
         if len > size_of::<libc::sockaddr_storage>() {
             return Err(Errno::INVAL.into());
         }
-        let mut bytes = vec![0; len];
-        let remote = [RemoteIoVec { base: call.arguments[1] as usize, len }];
-        let read =
-            process_vm_readv(nix::unistd::Pid::from_raw(call.thread), &mut [IoSliceMut::new(&mut bytes)], &remote)?;
-        if read == len { Ok(Self(bytes)) } else { Err(Errno::FAULT.into()) }
+        Memory::of(call).bytes(call.arguments[1], len).map(Self)
     }
 
     fn family(&self) -> Option<i32> {
@@ -53,15 +50,15 @@ impl Address {
     }
 }
 
-/// A copy of the descriptor that the call names.
-pub fn socket(call: &Notification) -> io::Result<OwnedFd> {
+/// A copy of one of the thread's descriptors.
+pub fn descriptor(thread: i32, number: i32) -> io::Result<OwnedFd> {
     let open = |pid, flags| pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, flags);
     // Before Linux 6.9 a pidfd can only name a whole process.
-    let pidfd = match open(call.thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)) {
-        Err(Errno::INVAL) => open(Status::of(call.thread)?.process, PidfdFlags::empty())?,
+    let pidfd = match open(thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)) {
+        Err(Errno::INVAL) => open(Status::of(thread)?.process, PidfdFlags::empty())?,
         result => result?,
     };
-    Ok(pidfd_getfd(pidfd, call.arguments[0] as i32, PidfdGetfdFlags::empty())?)
+    Ok(pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())?)
 }
 
 /// The thread's executable, and those of its ancestors inside the container; and the pid that each was read through.
@@ -73,7 +70,7 @@ pub fn identify(thread: i32) -> io::Result<(Caller, Vec<i32>)> {
     // An ancestor that exits meanwhile ends the walk, which can only narrow what is allowed.
     while caller.programs.len() <= MAX_ANCESTORS
         && let Ok(parent) = Status::of(status.parent)
-        && parent.depth == status.depth
+        && parent.depth() == status.depth()
         && let Ok(program) = executable(status.parent)
     {
         caller.programs.push(program);
@@ -85,27 +82,4 @@ pub fn identify(thread: i32) -> io::Result<(Caller, Vec<i32>)> {
 
 pub fn open_executable(pid: i32) -> Option<OwnedFd> {
     File::open(format!("/{pid}/exe")).ok().map(Into::into)
-}
-
-struct Status {
-    process: i32,
-    parent: i32,
-    /// How many PID namespaces the process is in. The engine's processes are in fewer than the workload's.
-    depth: usize,
-}
-
-impl Status {
-    fn of(thread: i32) -> io::Result<Self> {
-        // Sized for one read: the file reports no length.
-        let mut bytes = Vec::with_capacity(4096);
-        File::open(format!("/{thread}/status"))?.take(u64::MAX).read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
-        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).ok_or(Errno::SRCH);
-        let number = |name| field(name)?.trim().parse().map_err(|_| Errno::SRCH);
-        Ok(Self {
-            process: number("Tgid:")?,
-            parent: number("PPid:")?,
-            depth: field("NSpid:")?.split_whitespace().count(),
-        })
-    }
 }

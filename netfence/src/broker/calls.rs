@@ -1,22 +1,44 @@
 //! The life of one held `connect()`: read, ask the supervisor, connect, hand over, answer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use wire::{CallId, Channel, FromNetfence, ToNetfence};
 
 use super::caller::{self, Address};
 use super::dial::{Relay, Socket};
+use super::status::{Signal, Status};
 use super::unix::UnixGuard;
 use crate::sys::{Answer, Listener, Notification};
+
+const RETRY_AFTER: Duration = Duration::from_millis(2);
+/// How long a blocking call may keep a signal waiting.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// The kernel turns this into `EINTR`, or makes the call again, as the signal's handler asks.
+const ERESTARTSYS: i32 = 512;
+const MAX_INTERRUPTED: usize = 256;
 
 struct Held {
     listener: Rc<Listener>,
     id: u64,
+    thread: i32,
     socket: Socket,
+    since: Instant,
+    signal: Option<Signal>,
+}
+
+impl Held {
+    /// The kernel wakes a held call only for a fatal signal, so the others have to be looked for.
+    fn is_interrupted(&mut self) -> bool {
+        if self.socket.is_blocking() && self.since.elapsed() >= PATIENCE {
+            self.signal = Status::of(self.thread).ok().and_then(|status| status.signal());
+        }
+        self.signal.is_some()
+    }
 }
 
 /// A connection that could not be made at once.
@@ -39,24 +61,33 @@ pub struct Calls {
     /// With the pids of the caller and its ancestors.
     asked: HashMap<CallId, (Held, Vec<i32>)>,
     retries: Vec<(Held, Retry)>,
+    /// The cookies of sockets that were connected by a call that a signal ended, and that may be made again.
+    interrupted: VecDeque<u64>,
+    next_look: Instant,
     count: u64,
 }
 
 impl Calls {
     pub fn new(supervisor: Channel<FromNetfence, ToNetfence>, relay: Relay, unix_guard: Option<UnixGuard>) -> Self {
-        Self { supervisor, relay, unix_guard, asked: HashMap::new(), retries: Vec::new(), count: 0 }
+        let (asked, retries, interrupted) = Default::default();
+        Self { supervisor, relay, unix_guard, asked, retries, interrupted, next_look: Instant::now(), count: 0 }
     }
 
-    /// Takes one call from a readable listener. Like the other steps, it fails only if the supervisor is gone.
-    pub fn begin(&mut self, listener: &Rc<Listener>) -> io::Result<()> {
-        let Ok(notification) = listener.receive() else { return Ok(()) };
+    pub fn guards_unix(&self) -> bool {
+        self.unix_guard.is_some()
+    }
+
+    /// Like the other steps, it fails only if the supervisor is gone.
+    pub fn begin(&mut self, listener: &Rc<Listener>, notification: &Notification) -> io::Result<()> {
+        let Notification { id, thread, .. } = *notification;
         self.count += 1;
         let call = CallId(self.count);
-        let held = |socket| Held { listener: Rc::clone(listener), id: notification.id, socket };
-        match self.examine(call, &notification).unwrap_or_else(|error| Next::Answer(failure(&error))) {
-            Next::Answer(answer) => listener.answer(notification.id, answer),
+        let held =
+            |socket| Held { listener: Rc::clone(listener), id, thread, socket, since: Instant::now(), signal: None };
+        match self.examine(call, notification).unwrap_or_else(|error| Next::Answer(error.into())) {
+            Next::Answer(answer) => listener.answer(id, answer),
             // The pid may by now be another process's.
-            _ if !listener.is_waiting(notification.id) => {}
+            _ if !listener.is_waiting(id) => {}
             Next::Ask(socket, pids, question) => {
                 self.asked.insert(call, (held(socket), pids));
                 self.supervisor.post(&question, vec![])?;
@@ -66,7 +97,7 @@ impl Calls {
         Ok(())
     }
 
-    fn examine(&self, call: CallId, notification: &Notification) -> io::Result<Next> {
+    fn examine(&mut self, call: CallId, notification: &Notification) -> io::Result<Next> {
         let address = Address::of(notification)?;
         let outside = address.outside();
         // A call that continues can have its address changed by another thread. That gains nothing, since the
@@ -74,12 +105,15 @@ impl Calls {
         if outside.is_none() && self.unix_guard.is_none() {
             return Ok(Next::Answer(Answer::Continue));
         }
-        let socket = Socket::new(caller::socket(notification)?)?;
+        let socket = Socket::new(caller::descriptor(notification.thread, notification.arguments[0] as i32)?)?;
         if let Some(destination) = outside
             && socket.is_tcp_for(&address.0)?
         {
             if socket.is_connected() {
-                return Ok(Next::Answer(Answer::Fail(libc::EISCONN)));
+                let cookie = socket.cookie()?;
+                let again = self.interrupted.iter().position(|earlier| *earlier == cookie);
+                let again = again.and_then(|index| self.interrupted.remove(index));
+                return Ok(Next::Answer(again.map_or(Answer::Fail(libc::EISCONN), |_| Answer::Return(0))));
             }
             let ((caller, pids), blocking) = (caller::identify(notification.thread)?, socket.is_blocking());
             return Ok(Next::Ask(socket, pids, FromNetfence::Connect { call, caller, destination, blocking }));
@@ -120,13 +154,33 @@ impl Calls {
         }
     }
 
-    pub fn has_retries(&self) -> bool {
-        !self.retries.is_empty()
+    /// Whether a connection to the relay is under way.
+    pub fn is_dialling(&self) -> bool {
+        self.retries.iter().any(|(_, retry)| matches!(retry, Retry::Relay(_)))
+    }
+
+    /// How soon to call [`Self::retry`].
+    pub fn pause(&self) -> Option<Duration> {
+        (!self.retries.is_empty()).then_some(RETRY_AFTER).or((!self.asked.is_empty()).then_some(PATIENCE))
     }
 
     pub fn retry(&mut self) -> io::Result<()> {
+        let now = Instant::now();
+        if now >= self.next_look {
+            for (&call, (held, _)) in &mut self.asked {
+                if held.is_interrupted() {
+                    self.supervisor.post(&FromNetfence::Interrupted { call }, vec![])?;
+                }
+            }
+            self.retries.iter_mut().for_each(|(held, _)| _ = held.is_interrupted());
+            // However many calls wait, looking takes a tenth of the time at most.
+            self.next_look = now + PATIENCE.max(now.elapsed() * 10);
+        }
         for (held, retry) in std::mem::take(&mut self.retries) {
-            if held.listener.is_waiting(held.id) {
+            if let (Some(signal), Retry::Local(..)) = (held.signal, &retry) {
+                let errno = if signal == Signal::Own { ERESTARTSYS } else { libc::EINTR };
+                held.listener.answer(held.id, Answer::Fail(errno));
+            } else if held.listener.is_waiting(held.id) {
                 self.dial(held, retry)?;
             } else if let Retry::Relay(call) = retry {
                 self.supervisor.post(&FromNetfence::Abandoned { call }, vec![])?;
@@ -153,9 +207,19 @@ impl Calls {
         match outcome {
             None => self.retries.push((held, retry)),
             Some(result) => {
+                let answer = match (result, held.signal) {
+                    // As with any interrupted `connect()`, the connection is made all the same.
+                    (Ok(()), Some(Signal::Own)) => {
+                        self.interrupted.truncate(MAX_INTERRUPTED);
+                        self.interrupted.push_front(held.socket.cookie().unwrap_or(0));
+                        Answer::Fail(ERESTARTSYS)
+                    }
+                    (Ok(()), _) => Answer::Return(0),
+                    (Err(error), _) => error.into(),
+                };
                 // Our copy goes first, so that the caller's `close` really closes.
                 drop(held.socket);
-                held.listener.answer(held.id, result.map_or_else(|error| failure(&error), |()| Answer::Succeed));
+                held.listener.answer(held.id, answer);
             }
         }
         Ok(())
@@ -165,8 +229,4 @@ impl Calls {
 fn fenced_sockets() -> Vec<OwnedFd> {
     let open = |family| socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None);
     [AddressFamily::INET, AddressFamily::INET6].into_iter().map_while(|family| open(family).ok()).collect()
-}
-
-fn failure(error: &io::Error) -> Answer {
-    Answer::Fail(error.raw_os_error().unwrap_or(libc::EACCES))
 }

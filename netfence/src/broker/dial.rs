@@ -29,6 +29,11 @@ impl Socket {
         net::getpeername(&self.fd).is_ok()
     }
 
+    /// A number that no other socket has.
+    pub fn cookie(&self) -> io::Result<u64> {
+        Ok(sockopt::socket_cookie(&self.fd)?)
+    }
+
     /// Whether this is a TCP socket of the address's family.
     pub fn is_tcp_for(&self, address: &[u8]) -> io::Result<bool> {
         let family = sockopt::socket_domain(&self.fd)?;
@@ -61,6 +66,7 @@ impl Socket {
             }
             _ => RELAY.into(),
         };
+        crate::sys::shake_hands_at_connect(self.fd.as_fd());
         match self.at_once(|| Ok(net::connect(&self.fd, &address)?)) {
             Err(error) if error.raw_os_error() == Some(libc::EALREADY) => return Ok(None),
             Err(error) if error.raw_os_error() == Some(libc::EISCONN) => {}

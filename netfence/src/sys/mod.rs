@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 pub use memory::{wipe_freed_memory, wipe_variables};
-pub use notify::{Answer, Listener, Notification};
+pub use notify::{Answer, Call, Listener, Notification};
 pub use process::{close_all_but, exit, fork, inherited, reset_signals, signal};
 
 fn check(result: libc::c_long) -> io::Result<libc::c_long> {
@@ -45,9 +45,26 @@ pub fn landlock_abi() -> i32 {
     version.max(0) as i32
 }
 
+/// Where it can, the kernel tells its audit system of the denials, also those of programs that are started later.
 pub fn landlock_restrict(ruleset: BorrowedFd) -> io::Result<()> {
+    const LOG_NEW_EXEC_ON: u32 = 2;
+    let flags = if landlock_abi() >= crate::files::AUDIT_ABI { LOG_NEW_EXEC_ON } else { 0 };
     // SAFETY: the call takes no pointer.
-    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), flags) }).map(drop)
+}
+
+/// Undoes `TCP_FASTOPEN_CONNECT`, with which `connect` may put the handshake off until the first write.
+pub fn shake_hands_at_connect(socket: BorrowedFd) {
+    let (off, len): (libc::c_int, _) = (0, size_of::<libc::c_int>() as libc::socklen_t);
+    let value = std::ptr::from_ref(&off).cast();
+    // SAFETY: the kernel reads `len` bytes of `off`. The call fails only where the option cannot have an effect.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT, value, len) };
+}
+
+/// Gives up the controlling terminal, so that another session can take it.
+pub fn leave_terminal(terminal: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the command takes no argument.
+    check(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) }.into()).map(drop)
 }
 
 /// Connects to an address exactly as the workload wrote it.

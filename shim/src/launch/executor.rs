@@ -19,9 +19,12 @@ use rustix::fs::{Access, FileType, access, fchown, fstat};
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::getuid;
+use wire::Channel;
 
 use super::command::Command;
+use super::interpose::Interposer;
 use super::{Outcome, git};
+use crate::tap::Streams;
 
 /// What only a container's first process does.
 pub struct First {
@@ -32,6 +35,8 @@ pub struct First {
     pub shared: Vec<PathBuf>,
     pub protects_git: bool,
     pub no_pivot: bool,
+    /// If the box records its output.
+    pub tap: Option<Channel<Streams, ()>>,
 }
 
 pub struct Steps {
@@ -79,18 +84,24 @@ fn run(
     replaces_root: bool,
 ) -> Result<Infallible> {
     let command = Command::find(process, replaces_root)?;
-    own_stdio(process.terminal() == Some(true));
+    let has_terminal = process.terminal() == Some(true);
+    // The tap's streams are made as the user, who must not be given a way round them.
+    if first.as_ref().is_none_or(|first| first.tap.is_none()) {
+        own_stdio(has_terminal);
+    }
     if let Some(label) = process.selinux_label().as_deref().filter(|label| !label.is_empty()) {
         fs::write("/proc/thread-self/attr/exec", label)
             .with_context(|| format!("cannot take the SELinux label {label}"))?;
     }
-    if let Some(First { start, files, shared, protects_git, .. }) = first {
+    if let Some(First { start, files, shared, protects_git, tap, .. }) = first {
         if protects_git && !shared.is_empty() {
             git::protect(&shared).context("cannot protect a mounted repository")?;
             // A working directory entered before those mounts would still lie beneath them.
             std::env::set_current_dir(process.cwd()).context("cannot enter the working directory")?;
         }
         let mut keep = vec![start.as_raw_fd(), lockdown.gate.as_raw_fd(), report.as_raw_fd()];
+        let tap = tap.map(|tap| Interposer::new(tap, has_terminal)).transpose().context("cannot make a terminal")?;
+        keep.extend(tap.iter().flat_map(Interposer::descriptors));
         if let Some(files) = files {
             let ruleset = files.ruleset().context("cannot build the file rules")?;
             keep.push(ruleset.as_raw_fd());
@@ -100,6 +111,10 @@ fn run(
         sys::close_all_but(preserve_fds + 3, &keep)?;
         rustix::net::shutdown(&*report, rustix::net::Shutdown::Write)?;
         *report = accept_with(&start, SocketFlags::CLOEXEC)?.into();
+        if let Some(tap) = tap {
+            tap.install().context("cannot record the workload's output")?;
+            own_stdio(has_terminal);
+        }
         if replaces_root {
             explain_unwritable([process.cwd()].into_iter().filter(|cwd| !is_system(cwd)).chain(&shared));
         }

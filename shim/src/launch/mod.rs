@@ -3,6 +3,7 @@
 mod command;
 mod executor;
 pub(crate) mod git;
+mod interpose;
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
@@ -94,9 +95,14 @@ impl Launch<'_> {
         let engine = profile.seccomp.as_ref().map(|seccomp| compiler.engine(seccomp));
         let lockdown = Lockdown {
             gate: container.connect(GATE).context("the netfence is gone")?.into(),
+            run: container.state.run.run.clone(),
             landlock: if profile.has_landlock { Landlock::Inherit } else { Landlock::Absent },
             capabilities: profile.capabilities(),
-            filter: compiler.own(filter::Profile::Workload)?,
+            filter: compiler.own(if profile.records_programs {
+                filter::Profile::WatchedWorkload
+            } else {
+                filter::Profile::Workload
+            })?,
             more_filters: datagrams.into_iter().chain(engine).collect::<Result<_>>()?,
         };
         let (outcome, report) = Outcome::pair()?;

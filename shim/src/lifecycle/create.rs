@@ -125,6 +125,7 @@ impl Runtime {
         };
         let boxed = spec::rewrite(&mut spec, &inputs)?;
         let (compiler, cgroup) = (self.compiler()?, &container.state.cgroup);
+        let (tap, to_tap) = definition.config.activity.output.then(wire::Channel::pair).transpose()?.unzip();
         let parts = Parts::spawn(Plan {
             paths: &self.paths,
             definition,
@@ -137,6 +138,7 @@ impl Runtime {
             workload: boxed.host_identity,
             unix_guard: boxed.unix_guard,
             gate: container.listen(GATE)?,
+            tap,
             writable,
             admit: &|| spec::admit(&spec, &container.state.bundle, definition),
             repositories: if definition.config.leaves_git_open { &[] } else { &boxed.shared },
@@ -159,6 +161,7 @@ impl Runtime {
             shared: boxed.shared.clone(),
             protects_git: !definition.config.leaves_git_open,
             no_pivot: options.no_pivot,
+            tap: to_tap,
         };
         let launch = Launch { container, profile: &boxed.profile, compiler: &compiler, options: &options.process };
         let (launched, pids) = launch.run(spec, Some(first), |pid| {

@@ -47,6 +47,7 @@ pub struct Profile {
     pub has_landlock: bool,
     pub guarded_by_netfence: bool,
     pub replaces_root: bool,
+    pub records_programs: bool,
 }
 
 impl Profile {
@@ -90,6 +91,7 @@ impl Profile {
             has_landlock,
             guarded_by_netfence,
             replaces_root,
+            records_programs: config.activity.programs,
         };
         profile.first = profile.impose(profile.first.clone());
         spec.set_process(Some(profile.first.clone()));

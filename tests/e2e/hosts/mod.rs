@@ -9,7 +9,7 @@ use lab::{Engine, Runtime, TestBox};
 const POLICY: &str = include_str!("../../vm/policy.yaml");
 
 /// Whether boxes run under `engine` in this lab. Where they do not, asserts that the refusal says why.
-fn runs_boxes(engine: Engine) -> bool {
+pub fn runs_boxes(engine: Engine) -> bool {
     if engine.user().is_none() || lab::is_cgroup_v2() {
         return true;
     }

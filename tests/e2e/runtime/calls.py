@@ -60,5 +60,3 @@ def outcome(call, number, args):
 for name, x86_64, i386, arm64, arguments in CALLS:
     ways = [(native, x86_64), (legacy, i386)] if X86 else [(native, arm64)]
     print(name, *sorted({outcome(call, number, arguments) for call, number in ways}))
-if X86:
-    print("socketcall", outcome(legacy, 102, (1,)))

@@ -45,7 +45,7 @@ fn forbidden_calls_fail_through_every_entry_point() {
     };
     let expected = |name: &str| match name {
         "getpid" | "tcp" => "ok",
-        "io_uring_setup" | "clone3" | "socketcall" => "ENOSYS",
+        "io_uring_setup" | "clone3" => "ENOSYS",
         "vsock" | "vsock_high_bits" | "packet" => "EAFNOSUPPORT",
         _ => "EPERM",
     };

@@ -12,7 +12,7 @@ mod networks;
 mod parts;
 mod refusals;
 mod sockets;
-mod terminal;
+pub mod terminal;
 
 use std::fs;
 use std::os::unix::fs::chown;
@@ -36,7 +36,7 @@ fn api_box() -> TestBox {
 }
 
 /// Any program may reach these endpoints, given as the inside of a YAML list.
-fn box_allowing(endpoints: &str) -> TestBox {
+pub fn box_allowing(endpoints: &str) -> TestBox {
     TestBox::new(&format!(
         "version: 1\nnetwork_policies:\n  rule:\n    endpoints: [{endpoints}]\n    binaries: [{{ path: '/**' }}]\n"
     ))
@@ -54,12 +54,12 @@ fn as_under_runc(case: impl Fn(Engine, Runtime)) {
 }
 
 #[track_caller]
-fn python<'a>(engine: Engine, runtime: impl Into<Runtime<'a>>, flags: &[&str], script: &str) -> Output {
+pub fn python<'a>(engine: Engine, runtime: impl Into<Runtime<'a>>, flags: &[&str], script: &str) -> Output {
     engine.run(runtime, flags, &["python3", "-c", script])
 }
 
 /// A new directory of the host's that belongs to `owner`.
-fn host_folder(owner: u32) -> String {
+pub fn host_folder(owner: u32) -> String {
     let folder = format!("/tmp/{}", unique("folder"));
     fs::create_dir(&folder).unwrap();
     chown(&folder, Some(owner), Some(owner)).unwrap();
@@ -71,7 +71,7 @@ fn status_of(container: &str) -> Option<Value> {
     all.into_iter().find(|run| run["container"] == container)
 }
 
-fn pid_of(container: &Container, part: &str) -> i32 {
+pub fn pid_of(container: &Container, part: &str) -> i32 {
     status_of(&container.id).unwrap()["pids"][part].as_i64().unwrap() as i32
 }
 

@@ -8,10 +8,10 @@ use serde_json::json;
 use super::lifecycle::{on_both_runtimes, start};
 use super::{IDLE, as_under_runc};
 
-const SHELL: &[&str] = &["sh", "-c", "SHELL"];
+pub const SHELL: &[&str] = &["sh", "-c", "SHELL"];
 
 #[track_caller]
-fn converse(client: Command) {
+pub fn converse(client: Command) {
     let mut driver = command("python3", &["-c", include_str!("terminal.py")]);
     driver.arg(client.get_program()).args(client.get_args());
     driver.envs(client.get_envs().filter_map(|(name, value)| Some((name, value?))));

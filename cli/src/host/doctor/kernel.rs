@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use libcgroups::common::{CgroupSetup, get_cgroup_setup};
-use netfence::files::{MINIMUM_ABI, UNIX_SOCKET_ABI};
+use netfence::files::{AUDIT_ABI, MINIMUM_ABI, UNIX_SOCKET_ABI};
 
 use super::Report;
 use crate::host::engine::Version;
@@ -15,6 +15,7 @@ const OLDEST: Version = Version(5, 19);
 pub fn check(report: &mut Report, machine: &Machine) {
     report.check("kernel", version(&release()));
     report.check("Landlock", landlock(netfence::sys::landlock_abi()));
+    report.check("file denials", Ok(file_denials(netfence::sys::landlock_abi(), machine.paths.rootless)));
     report.check("seccomp", seccomp());
     report.check("cgroups", cgroups(machine.paths.rootless));
 }
@@ -43,6 +44,18 @@ fn landlock(abi: i32) -> Result<String> {
         text += &format!("; not {}, though the netfence guards those sockets", named(false));
     }
     Ok(text)
+}
+
+/// A box is as safe without these records, so their absence is no fault.
+fn file_denials(abi: i32, rootless: bool) -> String {
+    let why = match keeper::activity::Audit::listen().and_then(keeper::activity::Audit::ask) {
+        _ if abi < AUDIT_ABI => "that takes Linux 6.15 or later",
+        _ if rootless => "only root may read the kernel's audit records",
+        Ok(true) => return "recorded, from the kernel's audit records".into(),
+        Ok(false) => "audit is off, or out of this namespace's reach; start auditd, or boot with audit=1",
+        Err(_) => "the kernel has no audit, or CAP_AUDIT_READ is missing",
+    };
+    format!("enforced, but not recorded: {why}")
 }
 
 fn seccomp() -> Result<String> {
