@@ -46,6 +46,7 @@ pub struct Setup {
 pub struct Broker {
     namespace: OwnedFd,
     ruleset: Option<OwnedFd>,
+    root: Option<OwnedFd>,
     gate: OwnedFd,
     workload: OwnedFd,
     keeper: OwnedFd,
@@ -72,6 +73,7 @@ impl Broker {
         Ok(Self {
             namespace,
             ruleset: None,
+            root: None,
             gate,
             workload,
             keeper,
@@ -147,7 +149,7 @@ impl Broker {
                 }
             }
             Call::Socketcall => socketcall::create(listener, &call, self.calls.guards_unix()),
-            Call::Execve | Call::Execveat => match programs::examine(&call) {
+            Call::Execve | Call::Execveat => match programs::examine(&call, &mut self.root) {
                 // The pid may by now be another process's.
                 Ok(_) if !listener.is_waiting(call.id) => return Ok(()),
                 Ok(start) => {

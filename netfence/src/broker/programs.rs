@@ -18,22 +18,28 @@ use wire::ProgramStart;
 use super::caller;
 use super::memory::Memory;
 use super::status::Status;
-use crate::sys::{Call, Notification};
+use crate::sys::{self, Call, Notification};
 
 const MAX_PATH: usize = libc::PATH_MAX as usize;
 const MAX_LINKS: usize = 40;
 const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-/// An error is for the call to fail with.
-pub fn examine(call: &Notification) -> io::Result<ProgramStart> {
+/// An error is for the call to fail with. `root` keeps the container's root directory, which no process can change.
+/// Making a new process's entries in `/proc` costs more than all the rest, so the usual call needs none.
+pub fn examine(call: &Notification, root: &mut Option<OwnedFd>) -> io::Result<ProgramStart> {
     let [directory, path, arguments] = match (call.call, call.arguments) {
         (Call::Execveat, [directory, path, arguments, ..]) => [directory, path, arguments],
         (_, [path, arguments, ..]) => [libc::AT_FDCWD as u64, path, arguments],
     };
     let mut memory = Memory::of(call);
     let asked = memory.string(path, MAX_PATH)?;
-    let program = real_path(call, directory as i32, Path::new(OsStr::from_bytes(&asked)))?;
-    let Status { process, parent, .. } = Status::of(call.thread)?;
+    let root = match root {
+        Some(root) => root,
+        None => root.insert(open(format!("/{}/root", call.thread), LOOK, Mode::empty())?),
+    };
+    let program = real_path(call, root, directory as i32, Path::new(OsStr::from_bytes(&asked)))?;
+    let (process, parent) = sys::process_and_parent(call.thread)
+        .or_else(|_| Status::of(call.thread).map(|status| (status.process, status.parent)))?;
     let mut start = ProgramStart {
         time: UNIX_EPOCH.elapsed().unwrap_or_default(),
         pid: process as u32,
@@ -62,7 +68,7 @@ pub fn examine(call: &Notification) -> io::Result<ProgramStart> {
 }
 
 /// `None` if the caller may find a program where the broker cannot.
-fn real_path(call: &Notification, directory: i32, path: &Path) -> io::Result<Option<PathBuf>> {
+fn real_path(call: &Notification, root: &OwnedFd, directory: i32, path: &Path) -> io::Result<Option<PathBuf>> {
     let thread = call.thread;
     let found = if path.as_os_str().is_empty() {
         if call.call != Call::Execveat || call.arguments[4] as i32 & libc::AT_EMPTY_PATH == 0 {
@@ -70,13 +76,13 @@ fn real_path(call: &Notification, directory: i32, path: &Path) -> io::Result<Opt
         }
         Some(caller::descriptor(thread, directory)?)
     } else if path.is_absolute() {
-        find(thread, path)?
+        find(thread, root, path)?
     } else {
         let base = match directory {
             libc::AT_FDCWD => fs::read_link(format!("/{thread}/cwd"))?,
             _ => path_of(&caller::descriptor(thread, directory)?)?,
         };
-        match find(thread, &base.join(path)) {
+        match find(thread, root, &base.join(path)) {
             // The way up from a directory that has been removed cannot be followed by name.
             Err(_) if base.as_os_str().as_bytes().ends_with(b" (deleted)") => None,
             result => result?,
@@ -95,26 +101,25 @@ fn path_of(file: &OwnedFd) -> io::Result<PathBuf> {
 }
 
 /// Opens an absolute path of the container.
-fn find(thread: i32, path: &Path) -> io::Result<Option<OwnedFd>> {
-    let root = open(format!("/{thread}/root"), LOOK, Mode::empty())?;
-    let error = match openat2(&root, path, LOOK, Mode::empty(), ResolveFlags::IN_ROOT) {
+fn find(thread: i32, root: &OwnedFd, path: &Path) -> io::Result<Option<OwnedFd>> {
+    let error = match openat2(root, path, LOOK, Mode::empty(), ResolveFlags::IN_ROOT) {
         Ok(file) => return Ok(Some(file)),
         Err(error) => error,
     };
-    if let Some(rest) = inside_proc(&root, path) {
+    if let Some(rest) = inside_proc(root, path) {
         let own = rest.strip_prefix("self").or_else(|_| rest.strip_prefix("thread-self")).ok();
         return Ok(match own {
             Some(own) => match own.strip_prefix("fd").ok().and_then(|number| number.to_str()?.parse().ok()) {
                 Some(number) => caller::descriptor(thread, number).ok(),
                 None => open(Path::new(&format!("/{thread}")).join(own), LOOK, Mode::empty()).ok(),
             },
-            None => openat(&root, Path::new("proc").join(rest), LOOK, Mode::empty()).ok(),
+            None => openat(root, Path::new("proc").join(rest), LOOK, Mode::empty()).ok(),
         });
     }
     match error {
         Errno::NOENT | Errno::NOTDIR | Errno::LOOP => Err(error.into()),
         // A directory above the working directory stops only us, but then it stops us at the directory itself.
-        Errno::ACCESS if Status::of(thread)?.has_our_rights() && !starts_beyond_reach(thread, &root, path) => {
+        Errno::ACCESS if Status::of(thread)?.has_our_rights() && !starts_beyond_reach(thread, root, path) => {
             Err(error.into())
         }
         _ => Ok(None),

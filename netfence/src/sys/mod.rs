@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 pub use memory::{wipe_freed_memory, wipe_variables};
 pub use notify::{Answer, Call, Listener, Notification};
-pub use process::{close_all_but, exit, fork, inherited, reset_signals, signal};
+pub use process::{close_all_but, exit, fork, inherited, process_and_parent, reset_signals, signal};
 
 fn check(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }

@@ -1,11 +1,11 @@
 //! Making a process, and cleaning what it inherits.
 
 use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use nix::sched::CloneFlags;
 use nix::sys::signal::SigSet;
-use rustix::process::Pid;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::check;
 
@@ -20,6 +20,18 @@ pub fn fork(namespaces: CloneFlags, child: impl FnOnce() -> i32) -> io::Result<P
         // A panic must not unwind into the parent's code.
         None => exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(101)),
     }
+}
+
+/// The pids of a thread's process and of that one's parent. Fails before Linux 6.13.
+pub fn process_and_parent(thread: i32) -> io::Result<(i32, i32)> {
+    const PIDFD_GET_INFO: u32 = 0xC040_FF0B;
+    let thread = Pid::from_raw(thread).ok_or(io::ErrorKind::InvalidInput)?;
+    let pidfd = pidfd_open(thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD))?;
+    // A mask and a cgroup, of two words each, then the thread, the process and the parent.
+    let mut info = [0i32; 16];
+    // SAFETY: the command reads and writes the 64 bytes that its number states.
+    check(unsafe { libc::ioctl(pidfd.as_raw_fd(), PIDFD_GET_INFO as _, info.as_mut_ptr()) }.into())?;
+    Ok((info[5], info[6]))
 }
 
 /// Exits without running the parent's exit handlers or flushing its buffers.
