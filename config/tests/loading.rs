@@ -125,7 +125,7 @@ fn faults_in_endpoints_are_placed_and_explained() {
         ("¦credential_binding: {provider: a}", "`credential_binding` is not supported"),
         ("websocket_credential_rewrite: ¦true", "`websocket_credential_rewrite: true` is not supported"),
         ("protocol: ¦sql", "`protocol: sql` is not supported"),
-        ("¦credential_signing: sigv4", "`credential_signing` needs `signing_service`"),
+        ("credential_signing: ¦sigv4", "`credential_signing` needs `signing_service`"),
         ("rules: [{allow: ¦{tool: x}}]", "`tool` means nothing in a rest rule"),
         ("rules: [{allow: {method: ¦WEBSOCKET_TEXT, path: /}}]", "`protocol: websocket`"),
         ("protocol: graphql, rules: [{allow: ¦{method: POST, path: /}}]", "`method` means nothing"),

@@ -54,11 +54,6 @@ fn every_file_in_the_folder_is_offered_or_included() {
 fn each_preset_allows_its_job_and_no_login_key_or_publishing() {
     #[rustfmt::skip]
     let cases: [(&str, &str, &[&str], &[&str]); 15] = [
-        ("claude-login", "/usr/local/bin/claude", &["POST api.anthropic.com/v1/messages?beta=true"],
-         &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key", "POST platform.claude.com/v1/oauth/token"]),
-        ("codex-login", "/usr/local/bin/codex", &["POST chatgpt.com/backend-api/codex/responses"],
-         &["POST auth.openai.com/oauth/token", "GET chatgpt.com/backend-api/conversations",
-           "GET chatgpt.com/api/auth/session"]),
         ("claude", "/home/a/.local/share/claude/versions/2.1.0", &["POST api.anthropic.com/v1/messages?beta=true"],
          &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key", "POST platform.claude.com/v1/oauth/token",
            "GET claude.ai/oauth/authorize", "POST api.anthropic.com/v1/files"]),
@@ -69,6 +64,11 @@ fn each_preset_allows_its_job_and_no_login_key_or_publishing() {
          &["POST generativelanguage.googleapis.com/v1alpha/auth_tokens", "POST oauth2.googleapis.com/token"]),
         ("opencode", "/home/a/.opencode/bin/opencode", &["POST api.anthropic.com/v1/messages"],
          &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key"]),
+        ("claude-login", "/usr/local/bin/claude", &["POST api.anthropic.com/v1/messages?beta=true"],
+         &["POST api.anthropic.com/api/oauth/claude_cli/create_api_key", "POST platform.claude.com/v1/oauth/token"]),
+        ("codex-login", "/usr/local/bin/codex", &["POST chatgpt.com/backend-api/codex/responses"],
+         &["POST auth.openai.com/oauth/token", "GET chatgpt.com/backend-api/conversations",
+           "GET chatgpt.com/api/auth/session"]),
         ("github-read", "/usr/bin/git", &["POST github.com/a/b.git/git-upload-pack", "GET api.github.com/repos/a/b/pulls"],
          &["POST github.com/a/b.git/git-receive-pack", "GET github.com/a/b/info/refs?service=git-receive-pack",
            "POST api.github.com/graphql", "POST api.github.com/repos/a/b/issues", "GET github.com/login/oauth/authorize"]),

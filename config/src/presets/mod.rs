@@ -15,8 +15,8 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str)] = embed!(
-    "claude" "claude-login" "codex" "codex-login" "gemini" "opencode" "anthropic-key" "github-read" "github-write"
-    "npm" "pypi" "cargo" "go" "apt" "slack" "grafana"
+    "claude" "codex" "gemini" "opencode" "claude-login" "codex-login" "anthropic-key"
+    "github-read" "github-write" "npm" "pypi" "cargo" "go" "apt" "slack" "grafana"
 );
 
 /// One file of `presets/`. In its texts, `{{url}}`, `{{host}}`, `{{port}}` and `{{path}}` stand for a [`Site`].

@@ -123,7 +123,8 @@ fn refresh_token(secret: &str) -> Result<Hidden> {
         tokens: Option<Box<Saved>>,
     }
     let token = match secret.starts_with('{') {
-        true => endpoint::json::<Saved>(secret.as_bytes()).and_then(|it| it.refresh_token.or(it.tokens?.refresh_token)),
+        true => endpoint::json::<Saved>(secret.as_bytes())
+            .and_then(|it| it.refresh_token.or_else(|| it.tokens?.refresh_token)),
         false => Some(secret.to_owned().into()),
     };
     token.filter(|token| is_word(token)).context("its secret is neither a refresh token nor a login in JSON with one")
