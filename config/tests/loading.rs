@@ -122,8 +122,6 @@ fn faults_in_endpoints_are_placed_and_explained() {
         ("allowed_ips: ¦10.0.0.1", "must be a list"),
         ("rules: [{allow: {method: ¦[GET, PUT], path: /}}]", "single value"),
         ("access: ¦readonly", "`read-only`"),
-        ("¦credential_binding: {provider: a}", "`credential_binding` is not supported"),
-        ("websocket_credential_rewrite: ¦true", "`websocket_credential_rewrite: true` is not supported"),
         ("protocol: ¦sql", "`protocol: sql` is not supported"),
         ("credential_signing: ¦sigv4", "`credential_signing` needs `signing_service`"),
         ("rules: [{allow: ¦{tool: x}}]", "`tool` means nothing in a rest rule"),

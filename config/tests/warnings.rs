@@ -229,3 +229,25 @@ fn a_setting_for_request_rules_without_any() {
         silent(&rules(&[&format!("@, {key}, access: full")]));
     }
 }
+
+#[test]
+fn a_credential_that_an_endpoint_expects_in_vain() {
+    const TEXT: &str =
+        "[credentials.key]\nsecret = 'secret://k'\npositions = ['form']\ndestinations = ['a.example.com']";
+    let found = |endpoints: &[&str]| {
+        let policy = Policy::parse(&rules(endpoints)).unwrap();
+        let found = warnings::of_credentials(TEXT, &BoxConfig::parse(TEXT).unwrap(), &policy);
+        found.iter().map(ToString::to_string).collect::<String>()
+    };
+    let elsewhere = "host: b.example.com, port: 443";
+    assert_eq!(found(&["@, credential_binding: {provider: key}, request_body_credential_rewrite: true"]), "");
+    assert_eq!(found(&["@", &format!("{elsewhere}, websocket_credential_rewrite: true")]), "");
+    assert!(
+        found(&["@, websocket_credential_rewrite: true"])
+            .contains("add \"websocket\" to `positions` of [credentials.key]")
+    );
+    assert!(found(&["@, credential_binding: {provider: other}"]).contains("`destinations` of [credentials.other]"));
+    assert!(
+        found(&["@", &format!("{elsewhere}, credential_binding: {{provider: key}}")]).contains("of [credentials.key]")
+    );
+}

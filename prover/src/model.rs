@@ -32,6 +32,8 @@ pub fn bearing(endpoint: &Endpoint) -> Bearing<'_> {
         // Each is a site of its own.
         ports: _,
         allowed_ips,
+        // Only `policy check` reads it.
+        expects: _,
         raw_tcp,
         skips_tls,
         forgoes_credentials,

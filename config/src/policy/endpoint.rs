@@ -35,6 +35,7 @@ pub struct Endpoint {
     pub ports: Vec<u16>,
     /// Empty when the file sets no such limit.
     pub allowed_ips: Vec<IpNet>,
+    pub expects: super::expects::Expects,
     pub raw_tcp: bool,
     pub skips_tls: bool,
     /// `allow_uninspected_credentials`.
@@ -73,7 +74,6 @@ impl Endpoint {
             None if allowed_ips.is_empty() => return Err(spanned.error("this endpoint has no `host`; add one")),
             None => Hosts::Addresses,
         };
-        refuse_rewrites(raw)?;
         let rest = Rest::compile(spanned, protocol.flatten())?;
         if rest.is_none() && owner.budget.is_some() {
             return Err(spanned.error("a `budget` counts only what is inspected; add `access: full` or `rules` here"));
@@ -95,6 +95,7 @@ impl Endpoint {
             hosts,
             ports: ports(spanned)?,
             allowed_ips,
+            expects: super::expects::Expects::compile(raw),
             raw_tcp,
             skips_tls,
             forgoes_credentials: raw.allow_uninspected_credentials,
@@ -125,19 +126,6 @@ fn protocol(word: &Option<Text>) -> Result<Option<Option<Protocol>>, Error> {
     }
     let choices = Protocol::ALL.iter().map(|protocol| (protocol.as_str(), Some(*protocol)));
     keyword("protocol", word, &choices.chain([("tcp", None)]).collect::<Vec<_>>())
-}
-
-/// These ask for credentials to be put into frames and bodies. Off, they say what is so anyway.
-fn refuse_rewrites(raw: &schema::Endpoint) -> Result<(), Error> {
-    for (key, flag) in [
-        ("websocket_credential_rewrite", &raw.websocket_credential_rewrite),
-        ("request_body_credential_rewrite", &raw.request_body_credential_rewrite),
-    ] {
-        if let Some(flag) = flag.as_ref().filter(|flag| flag.value) {
-            return Err(flag.error(format!("`{key}: true` is not supported by this version of agent-box; remove it")));
-        }
-    }
-    Ok(())
 }
 
 fn ports(spanned: &Spanned<schema::Endpoint>) -> Result<Vec<u16>, Error> {

@@ -5,6 +5,7 @@
 pub(crate) mod binary;
 mod budget;
 pub(crate) mod endpoint;
+mod expects;
 pub(crate) mod expiry;
 pub(crate) mod group;
 pub(crate) mod matcher;

@@ -99,6 +99,7 @@ pub struct Endpoint {
     pub graphql_max_body_bytes: Option<Text>,
     pub json_rpc: Option<JsonRpc>,
     pub mcp: Option<Mcp>,
+    pub credential_binding: Option<super::expects::Binding>,
     pub websocket_credential_rewrite: Option<Spanned<bool>>,
     pub request_body_credential_rewrite: Option<Spanned<bool>>,
     pub allow_uninspected_credentials: bool,

@@ -27,9 +27,6 @@ pub fn read(text: &str) -> Result<File, Error> {
 
 fn explain(error: &YamlError) -> String {
     match error {
-        YamlError::SerdeUnknownField { field, .. } if field == "credential_binding" => {
-            "`credential_binding` is not supported; list the host in the credential's `destinations` in box.toml".into()
-        }
         YamlError::SerdeUnknownField { field, .. } if UNSUPPORTED_KEYS.contains(&field.as_str()) => {
             format!("`{field}` is not supported by this version of agent-box; remove it")
         }
