@@ -47,11 +47,12 @@ fn the_engine_and_the_journal_get_both_streams_to_the_last_byte() {
 fn a_terminal_is_recorded_and_keeps_its_size_typing_and_signals() {
     for engine in [Engine::Docker28, Engine::Podman] {
         let test_box = recording(engine);
-        converse(engine.stock_image().command(&test_box, &["-it"], SHELL));
-        let mut seen = lines(&test_box, "stdout");
-        seen.dedup();
-        assert_eq!(seen[..4], ["ready", "typed", "got typed", "40 120"], "{engine:?}");
-        assert!(seen.concat().ends_with("interrupted"), "{seen:?}");
+        let shown = converse(engine.stock_image().command(&test_box, &["-it"], SHELL));
+        // The shell prints its size at each SIGWINCH, and a client may pass one on before it resizes.
+        let seen = Vec::from_iter(lines(&test_box, "stdout").into_iter().skip_while(|line| line == "30 100"));
+        assert_eq!(seen[..3], ["ready", "typed", "got typed"], "{engine:?}");
+        assert!(seen.iter().any(|line| line == "40 120"), "{seen:?}");
+        assert_eq!(seen.concat(), shown[shown.find("ready").unwrap()..].replace(['\r', '\n'], ""), "{engine:?}");
     }
     for engine in engines() {
         let test_box = recording(engine);

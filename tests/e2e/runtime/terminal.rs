@@ -10,12 +10,15 @@ use super::{IDLE, as_under_runc};
 
 pub const SHELL: &[&str] = &["sh", "-c", "SHELL"];
 
+/// Returns what the terminal showed.
 #[track_caller]
-pub fn converse(client: Command) {
+pub fn converse(client: Command) -> String {
     let mut driver = command("python3", &["-c", include_str!("terminal.py")]);
     driver.arg(client.get_program()).args(client.get_args());
     driver.envs(client.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    assert_eq!(driver.run().ok(), "5");
+    let output = driver.run();
+    assert_eq!(output.ok(), "5");
+    output.stderr
 }
 
 #[test]
