@@ -42,7 +42,12 @@ impl User {
         let range = format!("{name}:{}:65536", id * 65_536);
         let (user, group) = (format!("{name}:x:{id}:{id}::{home}:/bin/sh"), format!("{name}:x:{id}:"));
         for (table, row) in [("passwd", &user), ("group", &group), ("subuid", &range), ("subgid", &range)] {
-            writeln!(File::options().create(true).append(true).open(format!("/etc/{table}"))?, "{row}")?;
+            let path = format!("/etc/{table}");
+            let mut file = File::options().create(true).append(true).open(&path)?;
+            // A lab inside a lab has the row already, and a range that is listed twice cannot be mapped.
+            if !fs::read_to_string(path)?.lines().any(|line| line == row) {
+                writeln!(file, "{row}")?;
+            }
         }
         for dir in [home, self.runtime_dir()] {
             Path::new(&dir).parent().map_or(Ok(()), fs::create_dir_all)?;
