@@ -3,9 +3,9 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PROFILE ?= release
 BINARIES = $(TARGET)/$(patsubst dev,debug,$(PROFILE))
-SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/vm/*.sh tests/e2e/*/*.sh)
+SCRIPTS := .ci/run $(wildcard packaging/*.sh tests/*.sh tests/setup/*.sh tests/vm/*.sh tests/kubernetes/*.sh packaging/chart/files/*.sh tests/e2e/*/*.sh)
 
-.PHONY: build test test-vm unit e2e lint demo bench install deb tarball test-packages
+.PHONY: build test test-vm test-kubernetes unit e2e soak lint demo bench install deb tarball test-packages
 .NOTPARALLEL:
 # libbpf is built by a make of its own, which would obey these and install itself elsewhere.
 MAKEOVERRIDES :=
@@ -24,13 +24,26 @@ unit:
 # T=filter picks tests, and CGROUP=v1 or v2 picks one lab. A cgroup v1 machine otherwise runs both.
 CGROUP ?= $(if $(wildcard /sys/fs/cgroup/cgroup.controllers),v2,v1 v2)
 # Cargo builds as the caller, and hands the test binary to the lab, which uses sudo if it must.
+IN_LAB = $(CARGO) test -p agent-box-lab --config \
+	"target.'cfg(unix)'.runner = ['$(abspath $(TARGET))/$1/lab', '--cgroup=$2', '--']"
 e2e: $(if $(T),$(if $(findstring install,$(T))$(findstring packages,$(T)),test-packages),test-packages)
 	tests/setup.sh test
 	$(CARGO) build
 	for version in $(CGROUP); do \
-		$(CARGO) test -p agent-box-lab --test e2e --config \
-			"target.'cfg(unix)'.runner = ['$(abspath $(TARGET))/debug/lab', '--cgroup=$$version', '--']" -- $(T) || exit; \
+		$(call IN_LAB,debug,$$version) --test e2e -- $(T) || exit; \
 	done
+
+# The long runs, one at a time on a release build.
+soak:
+	tests/setup.sh test
+	$(CARGO) build --release
+	$(call IN_LAB,release,$(firstword $(CGROUP))) --release --test e2e --features soak -- soak::$(T) --test-threads=1 --nocapture
+
+# A real kubelet, API server, etcd and containerd, with the chart.
+test-kubernetes:
+	tests/setup.sh kubernetes
+	$(CARGO) build
+	$(call IN_LAB,debug,$(firstword $(CGROUP))) --test kubernetes -- $(T) --test-threads=1
 
 # What the tests of packages install. Another filter than `install` or `packages` does not wait for these.
 test-packages:
@@ -49,7 +62,7 @@ test-vm:
 lint:
 	tests/setup.sh lint
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --workspace --all-targets --features agent-box-lab/soak -- -D warnings
 	shellcheck -x $(SCRIPTS)
 
 demo:

@@ -42,7 +42,13 @@ fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
     let (test_box, run, policy) = (TestBox::new(POLICY), "20300131T180000Z-0123abcd", &"0".repeat(64));
     let folder = PathBuf::from(format!("/var/lib/agent-box/boxes/{}/runs/{run}", test_box.name()));
     fs::create_dir_all(&folder)?;
-    let info = RunInfo { box_name: test_box.name().into(), run: run.into(), container: policy.clone(), image: None };
+    let info = RunInfo {
+        pod: None,
+        box_name: test_box.name().into(),
+        run: run.into(),
+        container: policy.clone(),
+        image: None,
+    };
     let mut journal = Journal::new(File::create(Stream::Decisions.path(&folder, 1))?, &info, &Limits::NONE);
     let ancestors = &["/usr/bin/bash".into(), "/usr/local/bin/node".into()];
     for turn in 0..size {

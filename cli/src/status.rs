@@ -41,9 +41,20 @@ pub fn run(args: &Args, paths: &Paths) -> Result<()> {
     let short = |id: &str| id.chars().take(12).collect();
     let cells = |Row { container, policy, last_record, .. }: Row| {
         let (status, run) = (status(&container), container.state.run);
-        [run.box_name, run.run, short(&run.container), status, short(&policy), last_record.unwrap_or_default()]
+        [
+            run.box_name,
+            run.run,
+            run.pod.as_ref().map_or(short(&run.container), pod),
+            status,
+            short(&policy),
+            last_record.unwrap_or_default(),
+        ]
     };
     Ok(table::print(["BOX", "RUN", "CONTAINER", "STATUS", "POLICY", "LAST RECORD"], rows.into_iter().map(cells))?)
+}
+
+fn pod(pod: &records::Pod) -> String {
+    format!("{}/{}", pod.namespace, pod.name)
 }
 
 fn status(container: &Container) -> String {
@@ -56,6 +67,7 @@ fn describe(Row { container, pids, policy, last_record }: &Row) -> serde_json::V
         "box": run.box_name,
         "run": run.run,
         "container": run.container,
+        "pod": run.pod.as_ref().map(pod),
         "status": status(container),
         "policy": policy,
         "last_record": last_record,

@@ -37,7 +37,7 @@ pub use box_config::Activity;
 pub use box_config::Records;
 pub use box_config::minted;
 pub use box_config::{
-    BoxConfig, ClientCertificate, Credential, Destination, Ingress, Proxy, SecretSource, Sockets, Upstream,
+    BoxConfig, ClientCertificate, Credential, Destination, Ingress, Kubernetes, Proxy, SecretSource, Sockets, Upstream,
 };
 pub use box_config::{Collector, Include, RECEIVER, Sink, Telemetry};
 pub use box_config::{Commands, Habits, SecretCommand};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use config::{BoxConfig, BoxName, DENY_ALL, Policy};
+use serde::{Deserialize, Serialize};
 
 use crate::files::is_being_written;
 use crate::reload::Polled;
@@ -19,6 +20,7 @@ pub struct Definition {
     pub config: BoxConfig,
     pub policy: Policy,
     pub policy_text: String,
+    pub config_text: String,
     pub secrets: Secrets,
     /// The files that hold secrets.
     pub secret_files: Placed,
@@ -29,6 +31,13 @@ pub struct Definition {
     /// `policy.yaml` and `box.toml`, as they were before they were read.
     pub(crate) polled: [Polled; 2],
     paths: Paths,
+}
+
+/// A box's two files.
+#[derive(Serialize, Deserialize)]
+pub struct Texts {
+    policy: String,
+    config: String,
 }
 
 impl Definition {
@@ -51,7 +60,36 @@ impl Definition {
         } else {
             bail!("there is no box named {name}: write {}, or choose another box", policy_file.display())
         };
-        let config = if present(&config_file) { load(&config_file, BoxConfig::parse)?.1 } else { BoxConfig::default() };
+        let config = if present(&config_file) { load(&config_file, BoxConfig::parse)? } else { Default::default() };
+        let definition = Self::assemble(paths, name, (policy_text, policy), config, polled)?;
+        definition.check(&definition.policy)?;
+        Ok(definition)
+    }
+
+    pub fn texts(&self) -> Texts {
+        Texts { policy: self.policy_text.clone(), config: self.config_text.clone() }
+    }
+
+    /// The box as it was when its run began, and passed the checks of [`Self::load`].
+    pub fn restore(paths: &Paths, name: BoxName, Texts { policy, config }: &Texts) -> Result<Self> {
+        let polled = ["policy.yaml", "box.toml"].map(|file| Polled::new(paths.boxes().join(name.as_str()).join(file)));
+        let (policy, config) = ((policy.clone(), Policy::parse(policy)?), (config.clone(), BoxConfig::parse(config)?));
+        Self::assemble(paths, name, policy, config, polled)
+    }
+
+    /// Whether it is the default box, as it is until someone writes it.
+    pub fn is_unwritten(&self) -> bool {
+        self.policy_text == DENY_ALL && self.config_text.is_empty() && self.name.as_str() == Self::DEFAULT
+    }
+
+    fn assemble(
+        paths: &Paths,
+        name: BoxName,
+        (policy_text, policy): (String, Policy),
+        (config_text, config): (String, BoxConfig),
+        polled: [Polled; 2],
+    ) -> Result<Self> {
+        let [policy_file, config_file] = polled.each_ref().map(|file| file.path.clone());
         let (secrets, upstream) = (Secrets::new(paths, &config), &config.upstream);
         let (secret_files, code) = (secret_files(&config, &secrets), code(&config, &secrets));
         let certificates = upstream.client_certificates.values().map(|own| own.certificate.clone());
@@ -61,7 +99,8 @@ impl Definition {
             .chain(certificates)
             .chain(Ceiling::files(paths)?)
             .collect();
-        let definition = Self {
+        Ok(Self {
+            config_text,
             name,
             config,
             policy,
@@ -72,9 +111,7 @@ impl Definition {
             files,
             polled,
             paths: paths.clone(),
-        };
-        definition.check(&definition.policy)?;
-        Ok(definition)
+        })
     }
 
     /// The `secret_files` and the `code` of every box that has secrets outside the store. One that does not load has none.

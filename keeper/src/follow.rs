@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use config::Policy;
+use config::{BoxConfig, Policy};
 use wire::{FromKeeper, PolicySource};
 
 use crate::boundary::real_path;
@@ -20,13 +20,12 @@ const SETTLE: Duration = Duration::from_millis(50);
 pub struct Follower<'a> {
     paths: &'a Paths,
     definition: &'a Definition,
-    /// The container's.
-    root: OwnedFd,
     /// Refuses a path that the workload could change.
     is_safe: &'a dyn Fn(&Path) -> Result<()>,
     policy: Polled,
     config: Polled,
-    in_force: String,
+    /// The hash of the policy in force, and its text with the links of the containers that have joined.
+    in_force: (String, PolicySource),
     rotation: Rotation,
 }
 
@@ -35,19 +34,17 @@ impl<'a> Follower<'a> {
         paths: &'a Paths,
         definition: &'a Definition,
         rotation: Rotation,
-        root: OwnedFd,
         is_safe: &'a dyn Fn(&Path) -> Result<()>,
     ) -> Self {
         let [policy, config] = definition.polled.clone();
         Self {
             paths,
             definition,
-            root,
             is_safe,
             policy,
             config,
             rotation,
-            in_force: definition.policy.hash().to_owned(),
+            in_force: (definition.policy.hash().to_owned(), unlinked(definition.policy_text.clone())),
         }
     }
 
@@ -60,35 +57,63 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub fn look(&mut self, desk: &Desk) {
+    pub fn look(&mut self, desk: &Desk, roots: &[&OwnedFd]) {
         self.rotation.look(desk);
         let decline = |reason| desk.post(FromKeeper::Declined(reason), vec![]);
-        if self.config.has_changed() {
+        // The kubelet replaces every file of a volume when one changes.
+        let is_same = |path| load(path, BoxConfig::parse).is_ok_and(|(text, _)| text == self.definition.config_text);
+        if self.config.has_changed() && !is_same(&self.config.path) {
             decline(format!("the change to {} needs a restart of the container", self.config.path.display()));
         }
         if self.policy.has_changed() {
-            self.reload(desk).unwrap_or_else(|error| decline(format!("{error:#}")));
+            self.reload(desk, roots).unwrap_or_else(|error| decline(format!("{error:#}")));
         } else if self.policy.is_held_back() {
             let path = self.policy.path.display();
             decline(format!("{path} is still open for writing, and will be loaded once it is closed"));
         }
     }
 
-    fn reload(&mut self, desk: &Desk) -> Result<()> {
+    /// Adds the policy's links in a container that has joined.
+    pub fn link(&mut self, desk: &Desk, root: &OwnedFd) -> Result<()> {
+        let known = &self.in_force.1;
+        let policy = self.with_links(&Policy::parse(&known.text)?, known.clone(), &[root])?;
+        if policy.links != known.links {
+            self.in_force.1 = policy.clone();
+            desk.post(FromKeeper::Reload { policy, note: Some("a container has brought links".into()) }, vec![]);
+        }
+        Ok(())
+    }
+
+    fn with_links(&self, policy: &Policy, mut whole: PolicySource, roots: &[&OwnedFd]) -> Result<PolicySource> {
+        let ceiling = Ceiling::load_if(self.paths, self.is_safe)?;
+        for root in roots {
+            let own = source(policy, &whole.text, root);
+            ceiling.check_links(policy, &own, root)?;
+            whole.links.extend(own.links);
+        }
+        whole.links.sort();
+        whole.links.dedup();
+        Ok(whole)
+    }
+
+    fn reload(&mut self, desk: &Desk, roots: &[&OwnedFd]) -> Result<()> {
         let loaded = (self.is_safe)(&self.policy.path).and_then(|()| load(&self.policy.path, Policy::parse));
-        if !self.policy.is_unchanged() || loaded.as_ref().is_ok_and(|(_, new)| new.hash() == self.in_force) {
+        if !self.policy.is_unchanged() || loaded.as_ref().is_ok_and(|(_, new)| new.hash() == self.in_force.0) {
             return Ok(());
         }
         let (text, new) = loaded?;
         self.definition.check(&new)?;
-        let policy = source(&new, &text, &self.root);
-        Ceiling::load_if(self.paths, self.is_safe)?.check_links(&new, &policy, &self.root)?;
-        versions::keep(self.paths, &desk.run().box_name, new.hash(), &text)?;
-        self.in_force = new.hash().to_owned();
+        let policy = self.with_links(&new, unlinked(text), roots)?;
+        versions::keep(self.paths, &desk.run().box_name, new.hash(), &policy.text)?;
+        self.in_force = (new.hash().to_owned(), policy.clone());
         let note = needs_restart(&self.definition.policy, &new);
         desk.post(FromKeeper::Reload { policy, note }, vec![]);
         Ok(())
     }
+}
+
+fn unlinked(text: String) -> PolicySource {
+    PolicySource { text, links: Vec::new() }
 }
 
 /// A policy with its links resolved under the container's `root`.

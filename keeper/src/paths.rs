@@ -77,6 +77,11 @@ impl Paths {
         self.journals().join(box_name).join("policies").join(format!("{hash}.yaml"))
     }
 
+    /// Holds this Kubernetes node's name, where that is not the host's.
+    pub fn node_name(&self) -> PathBuf {
+        self.data.join("node")
+    }
+
     /// Exists once `install` has seen a Podman that keeps an image's annotations out of the container's.
     pub fn podman_marker(&self) -> PathBuf {
         self.config.join("podman-annotations-trusted")

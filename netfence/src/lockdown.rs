@@ -15,12 +15,17 @@ use crate::{confine, sys};
 #[derive(Serialize, Deserialize)]
 pub struct Admitted;
 
-/// To the netfence. Descriptors: the seccomp listener, then the Landlock ruleset, if there is one.
+/// To the netfence.
 #[derive(Serialize, Deserialize)]
-pub struct Locked;
+pub enum Entering {
+    /// From a process. Descriptors: the seccomp listener, then the Landlock ruleset, if there is one.
+    Locked,
+    /// From the runtime, for a further container of a pod. Descriptors: its own gate, then its [`wire::Ward`].
+    Container,
+}
 
 /// A connection to the netfence's owner-only socket.
-pub type Gate = Channel<Locked, Admitted>;
+pub type Gate = Channel<Entering, Admitted>;
 
 pub enum Landlock {
     /// The first process builds the ruleset.
@@ -76,7 +81,9 @@ impl Lockdown {
 
         let listener = sys::load_filter_with_listener(&self.filter)
             .context("cannot hold connect() with seccomp, which needs Linux 5.19 or later")?;
-        self.gate.send(&Locked, [listener].into_iter().chain(ruleset).collect()).context("the netfence is gone")?;
+        self.gate
+            .send(&Entering::Locked, [listener].into_iter().chain(ruleset).collect())
+            .context("the netfence is gone")?;
         drop((self.gate, descriptors));
         self.more_filters
             .iter()

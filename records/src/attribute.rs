@@ -7,6 +7,7 @@ pub const ORIGIN: &str = "agent_box.origin";
 pub const BOX: &str = "agent_box.box";
 pub const RUN: &str = "agent_box.run";
 pub const CONTAINER: &str = "container.id";
+pub const POD: [&str; 3] = ["k8s.namespace.name", "k8s.pod.name", "k8s.node.name"];
 pub const IMAGE: &str = "container.image.name";
 
 // Of a log record.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::attribute;
+use crate::otlp::Json;
 use crate::render::Parent;
 
 /// What every record of a run has in common.
@@ -14,6 +16,28 @@ pub struct RunInfo {
     pub run: String,
     pub container: String,
     pub image: Option<String>,
+    pub pod: Option<Pod>,
+}
+
+/// The Kubernetes pod whose containers share a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+}
+
+impl RunInfo {
+    /// Writes the attributes of the run's resource.
+    pub(crate) fn describe(&self, json: &mut Json) {
+        json.text(attribute::BOX, &self.box_name);
+        json.text(attribute::RUN, &self.run);
+        json.text(attribute::CONTAINER, &self.container);
+        json.optional_text(attribute::IMAGE, self.image.as_deref());
+        if let Some(Pod { namespace, name, node }) = &self.pod {
+            attribute::POD.iter().zip([namespace, name, node]).for_each(|(key, value)| json.text(key, value));
+        }
+    }
 }
 
 /// What every decision on one connection has in common.

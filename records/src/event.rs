@@ -23,6 +23,8 @@ pub enum Action {
     ReloadRefused,
     /// A credential was rotated, or could not be.
     Credential,
+    /// A further container has joined a pod's run.
+    Join,
     Freeze,
     Thaw,
     Proposal,
@@ -59,6 +61,7 @@ impl Action {
             Self::Reload => ("reload", Stream::Control),
             Self::ReloadRefused => ("reload_refused", Stream::Control),
             Self::Credential => ("credential", Stream::Control),
+            Self::Join => ("join", Stream::Control),
             Self::Freeze => ("freeze", Stream::Control),
             Self::Thaw => ("thaw", Stream::Control),
             Self::Proposal => ("proposal", Stream::Control),

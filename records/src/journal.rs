@@ -122,6 +122,15 @@ impl Journal {
         result
     }
 
+    /// Writes an event that would be the keeper's to record, were it alive.
+    pub fn record_alone(&mut self, event: &Event, policy: &str) -> io::Result<()> {
+        self.close_line();
+        self.open_line = Some(self.writer.staged.bytes.len());
+        self.renderer.open_line(&mut self.writer.staged, LOGS);
+        self.renderer.event(&mut self.writer.staged, event, policy);
+        self.commit()
+    }
+
     /// Goes on in this segment, if it is the next.
     pub fn rotate(&mut self, number: u32, file: File) {
         if number == self.writer.written.segment + 1 {

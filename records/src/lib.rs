@@ -31,7 +31,7 @@ mod writer;
 
 pub use book::{Book, amend};
 pub use cursor::{Batch, Cursor};
-pub use decision::{Connection, Decision, Reason, Request, RunInfo, Verdict, Visitor};
+pub use decision::{Connection, Decision, Pod, Reason, Request, RunInfo, Verdict, Visitor};
 pub use entry::Entry;
 pub use event::{Action, Event, Field};
 pub use journal::Journal;

@@ -11,7 +11,13 @@ const HOSTILE: &str = "/é\n\\\"}}]},{\"timeUnixNano\":\"1\",\"attributes\":[{\"
 
 fn written(folder: &Path, count: usize) -> [((), PathBuf); 1] {
     let path = Stream::Decisions.path(folder, 1);
-    let run = RunInfo { box_name: "dev".into(), run: "r".into(), container: "c".into(), image: Some(HOSTILE.into()) };
+    let run = RunInfo {
+        pod: None,
+        box_name: "dev".into(),
+        run: "r".into(),
+        container: "c".into(),
+        image: Some(HOSTILE.into()),
+    };
     let mut journal = Journal::new(File::create(&path).unwrap(), &run, &Limits::NONE);
     let (ancestors, host) = (&[HOSTILE.into(), "/bin/sh".into()], "a.example.com");
     let subject = journal.subject(&Connection { pid: 7, program: HOSTILE, ancestors, host, port: 443, policy: "p" });

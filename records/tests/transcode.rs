@@ -36,7 +36,7 @@ fn protobuf(signal: Signal, json: &Value) -> Result<Vec<u8>, Fault> {
 }
 
 fn relay(signal: Signal, protobuf: &[u8]) -> Result<Relayed, Fault> {
-    let run = RunInfo { box_name: "b".into(), run: "r".into(), container: "c".into(), image: None };
+    let run = RunInfo { pod: None, box_name: "b".into(), run: "r".into(), container: "c".into(), image: None };
     Relay::new(&run).lines(signal, protobuf)
 }
 

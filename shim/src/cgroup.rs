@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use libcgroups::common::{
@@ -86,6 +87,17 @@ impl Cgroup {
         self.apply(&manager, &limits, pid.as_raw()).context("cannot limit the box's parts")
     }
 
+    /// Kills what is left in it. libcgroups gives that a few milliseconds to die, which a busy host exceeds.
+    pub fn remove(&self, patience: Duration) -> Result<()> {
+        let (manager, began) = (self.manager()?, Instant::now());
+        loop {
+            match manager.remove() {
+                Err(_) if began.elapsed() < patience => std::thread::sleep(Duration::from_millis(20)),
+                result => return Ok(result?),
+            }
+        }
+    }
+
     /// Whether libcontainer's own attempt at the limits would fail: on cgroup v2 it insists on raising
     /// `RLIMIT_MEMLOCK` for the device filter, which no supported kernel counts against that limit.
     pub fn needs_own_limits(&self) -> bool {
@@ -164,6 +176,11 @@ fn v1_folder(pid: i32, controller: &str) -> io::Result<PathBuf> {
     let cgroups = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
     let path = cgroups.lines().find_map(|line| line.split_once(&format!(":{controller}:/"))).unwrap_or_default().1;
     Ok(Path::new(DEFAULT_CGROUP_ROOT).join(controller).join(path))
+}
+
+/// The file that freezes and thaws `member`, on a host with cgroup v1's freezer.
+pub fn v1_freezer(member: i32) -> Option<File> {
+    File::options().write(true).open(v1_folder(member, "freezer").ok()?.join("freezer.state")).ok()
 }
 
 fn filter_devices(folder: &Path, rules: &[LinuxDeviceCgroup]) -> Result<()> {

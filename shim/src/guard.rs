@@ -5,8 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use nix::sched::{CloneFlags, setns};
-use rustix::process::{WaitOptions, waitpid};
+use nix::sched::{CloneFlags, setns, unshare};
 use rustix::thread::CapabilitySet;
 
 use crate::launch::git;
@@ -35,15 +34,14 @@ impl<'a> Guard<'a> {
     }
 
     pub fn repair(&self) -> io::Result<()> {
-        let child = netfence::sys::fork(CloneFlags::empty(), || {
-            setns(&self.namespace, CloneFlags::CLONE_NEWNS)
-                .map_err(io::Error::from)
-                .and_then(|()| git::freeze_all(self.directories))
-                .is_err()
-                .into()
-        })?;
-        match waitpid(Some(child), WaitOptions::empty())? {
-            Some((_, status)) if status.exit_status() == Some(0) => Ok(()),
+        // A thread with a root directory of its own may enter another mount namespace.
+        let repair = || -> anyhow::Result<()> {
+            unshare(CloneFlags::CLONE_FS)?;
+            setns(&self.namespace, CloneFlags::CLONE_NEWNS)?;
+            Ok(git::freeze_all(self.directories)?)
+        };
+        match std::thread::scope(|scope| scope.spawn(repair).join()) {
+            Ok(Ok(())) => Ok(()),
             _ => Err(io::Error::other("a mounted repository could not be protected again")),
         }
     }

@@ -13,6 +13,7 @@ mod launch;
 mod lifecycle;
 mod observed;
 mod parts;
+mod pod;
 mod process;
 mod spec;
 mod state;

@@ -4,13 +4,12 @@
 //! works. The keeper comes first, joins the parts' cgroup and makes the other two; only then does it read a secret.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use keeper::{Definition, Keeper, MountWatch, Paths, Watched};
+use keeper::{Definition, Freeze, Keeper, MountWatch, Paths, Watched, Workload};
 use netfence::broker::{self, Broker, UnixGuard};
 use netfence::confine::{self, Identity};
 use netfence::filter::{Compiler, Profile};
@@ -19,11 +18,10 @@ use netfence::sys;
 use nix::sched::{CloneFlags, setns};
 use records::RunInfo;
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 use supervisor::Authority;
-use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
+use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence, Ward};
 
 use crate::cgroup::Cgroup;
 use crate::guard::Guard;
@@ -36,7 +34,7 @@ use crate::tap::Streams;
 /// No distribution gives this number to a user.
 const SUPERVISOR: Identity = Identity { uid: 65533, gid: 65533 };
 
-/// From the runtime, once the workload's process exists. Descriptors: a pidfd of it, its root directory and its stderr.
+/// From the runtime, once the workload's process exists. Descriptors: its root directory, then its [`Ward`].
 #[derive(Serialize, Deserialize)]
 struct Attach;
 
@@ -64,6 +62,9 @@ pub struct Plan<'a> {
     pub workload: Identity,
     pub unix_guard: Option<UnixGuard>,
     pub gate: OwnedFd,
+    /// In a pod, listens for its further containers.
+    pub door: Option<OwnedFd>,
+    pub freeze: Freeze<'a>,
     /// From the first process, if the box records its output.
     pub tap: Option<Channel<(), Streams>>,
     pub writable: &'a WritableMounts,
@@ -88,12 +89,10 @@ impl Parts {
 
     /// Returns once all three are confined and serving, with the run's CA certificate.
     pub fn attach(mut self, workload: Process) -> Result<(Pids, String)> {
-        let pidfd = workload.open().context("the container's process has ended")?;
-        let root = OwnedFd::from(File::open(format!("/proc/{}/root", workload.pid))?);
-        let stderr = pidfd_getfd(&pidfd, 2, PidfdGetfdFlags::empty()).context("cannot reach the container's stderr")?;
+        let (root, ward) = workload.hand_over()?;
         for channel in &mut self.channels {
             // A part that is gone has left its reason to be read below.
-            let _ = channel.send(&Attach, vec![pidfd.try_clone()?, root.try_clone()?, stderr.try_clone()?]);
+            let _ = channel.send(&Attach, ward.after(&[&root])?);
         }
         match self.channels.each_mut().map(report) {
             [
@@ -132,8 +131,8 @@ fn spawn(
     Ok(pid.as_raw_nonzero().get())
 }
 
-fn attached(runtime: &mut ToRuntime) -> Result<[OwnedFd; 3]> {
-    runtime.receive()?.1.try_into().ok().context("the workload's descriptors did not arrive")
+fn attached(runtime: &mut ToRuntime) -> Result<([OwnedFd; 1], Ward)> {
+    Ok(Ward::split(runtime.receive()?.1)?)
 }
 
 fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_supervisor: ToRuntime) -> Result<()> {
@@ -149,6 +148,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         workload,
         unix_guard,
         gate,
+        door,
+        freeze,
         tap,
         writable,
         repositories,
@@ -157,8 +158,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let Network { resolv_conf, hosts, sysctls, own_namespace, own_users } = network;
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
     let channels = [runtime.as_raw_fd(), for_netfence.as_raw_fd(), for_supervisor.as_raw_fd(), gate.as_raw_fd()];
-    let tapped = Vec::from_iter(tap.as_ref().map(AsRawFd::as_raw_fd));
-    confine::detach(c"box-keeper", &[&channels[..], &engine_files, &tapped].concat())?;
+    let optional = Vec::from_iter(tap.iter().map(AsRawFd::as_raw_fd).chain(door.iter().map(AsRawFd::as_raw_fd)));
+    confine::detach(c"box-keeper", &[&channels[..], &engine_files, &optional].concat())?;
     cgroup.join_as_part()?;
 
     let Observed { sources, activity, netfence_stderr, supervisor_stderr } =
@@ -176,8 +177,8 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Netfence)?;
         let early = (!own_users).then(|| Fence::enter_new(None, &sysctls)).transpose()?;
-        let [pidfd, _, _] = attached(runtime)?;
-        let mut fence = early.map_or_else(|| Fence::enter_new(Some(pidfd.as_fd()), &sysctls), Ok)?;
+        let (_, ward) = attached(runtime)?;
+        let mut fence = early.map_or_else(|| Fence::enter_new(Some(ward.process.as_fd()), &sysctls), Ok)?;
         if has_targets {
             fence.resolver.push(std::net::TcpListener::bind(config::RECEIVER)?.into());
         }
@@ -185,7 +186,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
             fence,
             gate,
             supervisor: netfence_to_supervisor,
-            workload: pidfd,
+            workload: ward,
             keeper,
             activity,
             unix_guard,
@@ -205,12 +206,12 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
         confine::empty_root().context("cannot give the supervisor an empty root")?;
-        let [pidfd, _, _] = attached(runtime)?;
+        let (_, ward) = attached(runtime)?;
         // The workload's process is still in the engine's namespace: it leaves only at `start`.
         if own_namespace {
-            setns(&pidfd, CloneFlags::CLONE_NEWNET).context("cannot enter the engine's network namespace")?;
+            setns(&ward.process, CloneFlags::CLONE_NEWNET).context("cannot enter the engine's network namespace")?;
         }
-        drop(pidfd);
+        drop(ward);
         let listen = |&port| {
             let fix = "stop what listens there, or change [ingress] in box.toml";
             supervisor::listen(port).map_err(|error| anyhow!("cannot listen on port {port}: {error}; {fix}"))
@@ -237,11 +238,11 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
 
     admit()?;
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
-    let [workload, root, stderr] = attached(runtime)?;
-    let guard = Guard::new(&workload, &root, repositories).context("cannot watch the container's mounts")?;
-    let watched =
-        Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, stderr, signals, sources };
-    keeper.begin(&root)?;
+    let ([root], ward) = attached(runtime)?;
+    let guard = Guard::new(&ward.process, &root, repositories).context("cannot watch the container's mounts")?;
+    let workload = Workload::new(ward, root, door, supervisor, freeze);
+    keeper.begin(&workload)?;
+    let watched = Watched { workload, netfence: pidfd(netfence)?, supervisor: pidfd(supervisor)?, signals, sources };
     // The lease tells whether a policy file, whoever owns it, is still being written.
     confine::drop_to(
         None,
@@ -253,5 +254,5 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     runtime.send(&Report::Keeper { netfence, supervisor }, vec![])?;
     let mounts =
         guard.as_ref().map(|guard| MountWatch { table: guard.table.as_fd(), repair: Box::new(|| guard.repair()) });
-    keeper.watch(watched, root, mounts, |path| writable.refuse(path))
+    keeper.watch(watched, mounts, |path| writable.refuse(path))
 }

@@ -1,15 +1,17 @@
 //! A process that another invocation of the runtime can find again.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use serde::{Deserialize, Serialize};
+use wire::Ward;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
@@ -32,6 +34,15 @@ impl Process {
     pub fn open(&self) -> Option<OwnedFd> {
         let pidfd = pidfd(self.pid).ok()?;
         (Self::new(self.pid).ok()? == *self && !has_ended(&pidfd, Duration::ZERO)).then_some(pidfd)
+    }
+
+    /// The root directory of a container's first process, and what the parts hold it by.
+    pub(crate) fn hand_over(&self) -> Result<(OwnedFd, Ward)> {
+        let process = self.open().context("the container's process has ended")?;
+        let root = File::open(format!("/proc/{}/root", self.pid))?.into();
+        let stderr =
+            pidfd_getfd(&process, 2, PidfdGetfdFlags::empty()).context("cannot reach the container's stderr")?;
+        Ok((root, Ward { process, stderr, freezer: crate::cgroup::v1_freezer(self.pid).map(Into::into) }))
     }
 }
 

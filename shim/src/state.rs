@@ -71,6 +71,8 @@ pub struct State {
     pub(crate) devices: Option<Vec<LinuxDeviceCgroup>>,
     /// Holds the files that are mounted into the container.
     pub(crate) run_folder: PathBuf,
+    /// For a container that has joined a pod, the sandbox's folder. The run and the parts are the sandbox's.
+    pub(crate) sandbox: Option<PathBuf>,
 }
 
 pub struct Container {

@@ -54,7 +54,11 @@ pub fn run(setup: Setup) -> io::Result<()> {
         let served = LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, signals, &mut keeper));
         // The tasks are gone by now, and their spans have ended.
         let told = supervisor.recorder.last_words().iter().try_for_each(|message| keeper.send(message, Vec::new()));
-        served.and(told.map_err(lost_keeper))
+        let result = served.and(told.map_err(lost_keeper));
+        if result.as_ref().is_err_and(wire::is_hang_up) {
+            supervisor.recorder.mourn(supervisor.policy.get().hash());
+        }
+        result
     });
     if let Err(error) = &result {
         let _ = keeper.post(&ToKeeper::Failed(error.to_string()), Vec::new());
@@ -150,6 +154,8 @@ async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
                     FromKeeper::ClientCertificate { name, chain, key } => {
                         supervisor.recorder.event(supervisor.dialler.renew_identity(&name, &chain, &key));
                     }
+                    FromKeeper::Ping => keeper.post(&ToKeeper::Pong, Vec::new()).map_err(lost_keeper)?,
+                    FromKeeper::Hosts => supervisor.dialler.resolver.use_hosts(descriptors.pop().map(Into::into)),
                     FromKeeper::Declined(reason) => supervisor.decline(&reason),
                     _ => return Err(out_of_turn()),
                 }

@@ -7,6 +7,9 @@ use std::path::Path;
 use std::process::Stdio;
 
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::paths::{AGENT_BOX, CACHE, STATE};
@@ -77,6 +80,17 @@ grpc.address = "{socket}"
     spawn(engine, "dockerd", "--config-file", &path, &format!("{config:#}"), &socket);
     let version = engine.client(&["version"]).run();
     assert!(version.code == 0, "{version}\n{}", fs::read_to_string(log_path(engine, "dockerd")).unwrap_or_default());
+}
+
+pub(crate) fn crash_docker(engine: Engine) {
+    let name = engine.name();
+    let pid = fs::read_to_string(format!("/run/{name}.pid")).expect("the daemon has started");
+    let pid = Pid::from_raw(pid.trim().parse().expect("a pid is a number"));
+    kill(pid, Signal::SIGKILL).and_then(|()| waitpid(pid, None)).expect("the daemon is this process's child");
+    let path = format!("/etc/{name}/daemon.json");
+    let config = fs::read_to_string(&path).expect("the daemon has started");
+    spawn(engine, "dockerd", "--config-file", &path, &config, &format!("/run/{name}.sock"));
+    engine.client(&["version"]).run().ok();
 }
 
 fn configure_podman(engine: Engine) {

@@ -123,7 +123,7 @@ impl Engine {
     }
 
     /// The client's arguments up to the image, for `run` or `create`.
-    pub(crate) fn launch_args(self, verb: &str, runtime: Runtime) -> Vec<String> {
+    pub fn launch_args(self, verb: &str, runtime: Runtime) -> Vec<String> {
         let choice = match (self, runtime) {
             (_, Runtime::Runc) => "--runtime=runc".into(),
             (_, Runtime::AgentBox) => "--runtime=agent-box".into(),
@@ -166,6 +166,11 @@ impl Engine {
         }
         program.env("PATH", format!("{own}:{SEARCH}"));
         program
+    }
+
+    /// Kills a Docker's daemon, which all of the lab's tests share, and starts it again.
+    pub fn crash(self) {
+        daemon::crash_docker(self);
     }
 
     /// The socket of the containerd beneath a Docker.

@@ -5,8 +5,10 @@ mod activity;
 mod channel;
 mod message;
 mod secret;
+mod ward;
 
 pub use activity::{Activity, ProgramStart, Stdio};
 pub use channel::{Channel, Received, is_hang_up};
 pub use message::*;
 pub use secret::Secret;
+pub use ward::Ward;

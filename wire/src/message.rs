@@ -109,6 +109,10 @@ pub enum FromKeeper {
     Reload { policy: PolicySource, note: Option<String> },
     /// A change to the box's files is not taken up, for this reason.
     Declined(String),
+    /// Asks for a [`ToKeeper::Pong`].
+    Ping,
+    /// Descriptor: the `hosts` that the engine has made for a pod's container.
+    Hosts,
 }
 
 /// From the supervisor to the keeper.
@@ -116,6 +120,7 @@ pub enum FromKeeper {
 pub enum ToKeeper {
     /// The set-up is accepted, and requests will be served.
     Ready,
+    Pong,
     /// The supervisor is about to exit for this reason.
     Failed(String),
     /// For the keeper to record.

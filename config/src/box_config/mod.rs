@@ -6,6 +6,7 @@ mod command;
 mod credential;
 mod destination;
 mod habits;
+mod kubernetes;
 pub mod minted;
 mod minted_schema;
 mod placeholder;
@@ -25,6 +26,7 @@ pub use command::{Commands, SecretCommand};
 pub use credential::Credential;
 pub use destination::Destination;
 pub use habits::Habits;
+pub use kubernetes::Kubernetes;
 pub use records::Records;
 pub use source::SecretSource;
 pub use telemetry::{Collector, Include, RECEIVER, Sink, Telemetry};
@@ -57,6 +59,8 @@ pub struct BoxConfig {
     pub ingress: Ingress,
     /// `[activity]`.
     pub activity: Activity,
+    /// `[kubernetes]`.
+    pub kubernetes: Kubernetes,
     /// `[sockets]`.
     pub sockets: Sockets,
     /// `[git] protect = false`: the workload may change a mounted repository's hooks and config.
@@ -94,6 +98,7 @@ impl BoxConfig {
                 allow: file.sockets.allow.iter().map(|text| absolute_path(source, text)).collect::<Result<_, _>>()?,
             },
             activity: file.activity,
+            kubernetes: Kubernetes::compile(source, &file.kubernetes)?,
             leaves_git_open: file.git.protect == Some(false),
             ..Self::default()
         };

@@ -21,6 +21,7 @@ pub struct File {
     pub records: super::records::Table,
     pub ingress: Ingress,
     pub sockets: Sockets,
+    pub kubernetes: super::kubernetes::Table,
     pub git: Git,
     pub activity: super::Activity,
 }

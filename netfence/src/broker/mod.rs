@@ -2,6 +2,7 @@
 
 mod caller;
 mod calls;
+mod containers;
 mod dial;
 mod memory;
 mod programs;
@@ -12,31 +13,34 @@ mod unix;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::net::{SocketFlags, accept_with};
-use rustix::process::{Signal, chdir, chroot, pidfd_send_signal};
+use rustix::process::{chdir, chroot};
 use rustix::thread::CapabilitySet;
-use wire::{Activity, Channel, FromNetfence, ToNetfence};
+use wire::{Activity, Channel, FromNetfence, ToNetfence, Ward};
 
 use self::calls::Calls;
+use self::containers::Containers;
 use self::dial::Relay;
 pub use self::unix::UnixGuard;
 use crate::confine::{self, Identity};
 use crate::filter::Filter;
-use crate::lockdown::{Admitted, Locked};
 use crate::namespace::Fence;
 use crate::sys::{self, Answer, Call, Listener};
+
+/// The keeper knows why a supervisor ended, and has this long to say so and end the workload itself.
+const KEEPERS_TURN: Duration = Duration::from_millis(200);
 
 pub struct Setup {
     pub fence: Fence,
     /// Listens for the workload's processes on their way in.
     pub gate: OwnedFd,
     pub supervisor: Channel<FromNetfence, ToNetfence>,
-    /// Pidfds.
-    pub workload: OwnedFd,
+    pub workload: Ward,
+    /// A pidfd.
     pub keeper: OwnedFd,
     pub unix_guard: Option<UnixGuard>,
     /// To the keeper.
@@ -44,14 +48,10 @@ pub struct Setup {
 }
 
 pub struct Broker {
-    namespace: OwnedFd,
-    ruleset: Option<OwnedFd>,
-    root: Option<OwnedFd>,
-    gate: OwnedFd,
-    workload: OwnedFd,
+    containers: Containers,
     keeper: OwnedFd,
-    entering: Vec<Channel<Admitted, Locked>>,
-    listeners: Vec<Rc<Listener>>,
+    /// Each with the root directory of its processes, once that has been needed.
+    listeners: Vec<(Rc<Listener>, Option<OwnedFd>)>,
     calls: Calls,
     activity: Channel<Activity, ()>,
     /// The `execve()` calls whose reports wait for room in `activity`.
@@ -69,26 +69,20 @@ impl Broker {
         confine::drop_to(Some(identity), CapabilitySet::SYS_PTRACE | CapabilitySet::KILL)?;
         sys::load_filter(filter)?;
         let calls = Calls::new(supervisor, Relay::new(fence.relay), unix_guard);
-        let namespace = fence.namespace;
-        Ok(Self {
-            namespace,
-            ruleset: None,
-            root: None,
-            gate,
-            workload,
-            keeper,
-            entering: vec![],
-            listeners: vec![],
-            calls,
-            activity,
-            unreported: vec![],
-        })
+        let containers = Containers::new(fence.namespace, workload, gate);
+        Ok(Self { containers, keeper, listeners: vec![], calls, activity, unreported: vec![] })
     }
 
     /// Serves until the workload or another part ends. The workload never outlives this.
     pub fn run(mut self) -> io::Result<()> {
         let result = self.serve();
-        let _ = pidfd_send_signal(&self.workload, Signal::KILL);
+        // A dying keeper's channels close a moment before it is seen to have ended.
+        let is_hang_up = result.as_ref().is_err_and(wire::is_hang_up);
+        let turn = Timespec::try_from(if is_hang_up { KEEPERS_TURN } else { Duration::ZERO }).ok();
+        let ends = [self.keeper.as_fd()].into_iter().chain(self.containers.descriptors().take(1));
+        let mut polled = ends.map(|end| PollFd::from_borrowed_fd(end, PollFlags::IN)).collect::<Vec<_>>();
+        let _ = retry_on_intr(|| poll(&mut polled, turn.as_ref()));
+        self.containers.end((!polled[0].revents().is_empty()).then_some("the keeper has died"));
         match result {
             // The keeper reports why the supervisor ended.
             Err(error) if wire::is_hang_up(&error) => Ok(()),
@@ -99,12 +93,11 @@ impl Broker {
     fn serve(&mut self) -> io::Result<()> {
         loop {
             let events = self.wait()?;
-            let Some((&[workload, keeper, supervisor, relay, gate, activity], rest)) = events.split_first_chunk()
-            else {
-                unreachable!("`wait` polls these six first")
+            let Some((&[keeper, supervisor, relay, activity], rest)) = events.split_first_chunk() else {
+                unreachable!("`wait` polls these four first")
             };
-            let (listeners, entering) = rest.split_at(self.listeners.len());
-            if !(workload | keeper).is_empty() {
+            let (listeners, containers) = rest.split_at(self.listeners.len());
+            if !(containers[0] | keeper).is_empty() {
                 return Ok(());
             }
             if !supervisor.is_empty() {
@@ -120,25 +113,19 @@ impl Broker {
             }
             for (index, event) in listeners.iter().enumerate().rev() {
                 if event.contains(PollFlags::IN) {
-                    self.take(&self.listeners[index].clone())?;
+                    self.take(index)?;
                 } else if event.contains(PollFlags::HUP) {
                     self.listeners.swap_remove(index);
                 }
             }
-            for (index, _) in entering.iter().enumerate().rev().filter(|(_, event)| !event.is_empty()) {
-                self.adopt(index);
-            }
-            // A process that cannot be admitted sees its gate close, and does not run.
-            if !gate.is_empty()
-                && let Ok(channel) = self.admit()
-            {
-                self.entering.push(channel);
-            }
+            let entered = self.containers.turn(containers.iter().map(|event| !event.is_empty()));
+            self.listeners.extend(entered.into_iter().map(|listener| (Rc::new(Listener::new(listener)), None)));
         }
     }
 
     /// Takes one call from a readable listener.
-    fn take(&mut self, listener: &Rc<Listener>) -> io::Result<()> {
+    fn take(&mut self, index: usize) -> io::Result<()> {
+        let listener = &self.listeners[index].0.clone();
         let Ok(call) = listener.receive() else { return Ok(()) };
         let answer = match call.call {
             Call::Connect => return self.calls.begin(listener, &call),
@@ -149,7 +136,7 @@ impl Broker {
                 }
             }
             Call::Socketcall => socketcall::create(listener, &call, self.calls.guards_unix()),
-            Call::Execve | Call::Execveat => match programs::examine(&call, &mut self.root) {
+            Call::Execve | Call::Execveat => match programs::examine(&call, &mut self.listeners[index].1) {
                 // The pid may by now be another process's.
                 Ok(_) if !listener.is_waiting(call.id) => return Ok(()),
                 Ok(start) => {
@@ -175,33 +162,15 @@ impl Broker {
     fn wait(&self) -> io::Result<Vec<PollFlags>> {
         let writable = |is_backed_up| if is_backed_up { PollFlags::OUT } else { PollFlags::empty() };
         let mut polled = vec![
-            PollFd::new(&self.workload, PollFlags::IN),
             PollFd::new(&self.keeper, PollFlags::IN),
             PollFd::new(&self.calls.supervisor, PollFlags::IN | writable(self.calls.supervisor.is_backed_up())),
             PollFd::new(&self.calls.relay, PollFlags::IN),
-            PollFd::new(&self.gate, PollFlags::IN),
             PollFd::new(&self.activity, writable(self.activity.is_backed_up())),
         ];
-        let others =
-            self.listeners.iter().map(|listener| listener.as_fd()).chain(self.entering.iter().map(AsFd::as_fd));
+        let others = self.listeners.iter().map(|(listener, _)| listener.as_fd()).chain(self.containers.descriptors());
         polled.extend(others.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
         let pause = self.calls.pause().and_then(|pause| Timespec::try_from(pause).ok());
         retry_on_intr(|| poll(&mut polled, pause.as_ref()))?;
         Ok(polled.iter().map(PollFd::revents).collect())
-    }
-
-    fn admit(&self) -> io::Result<Channel<Admitted, Locked>> {
-        let mut channel = Channel::from(accept_with(&self.gate, SocketFlags::CLOEXEC)?);
-        let descriptors = [&self.namespace].into_iter().chain(&self.ruleset).map(OwnedFd::try_clone);
-        channel.send(&Admitted, descriptors.collect::<io::Result<_>>()?)?;
-        Ok(channel)
-    }
-
-    fn adopt(&mut self, index: usize) {
-        if let Ok((Locked, descriptors)) = self.entering.swap_remove(index).try_receive() {
-            let mut descriptors = descriptors.into_iter();
-            self.listeners.extend(descriptors.next().map(|listener| Rc::new(Listener::new(listener))));
-            self.ruleset = self.ruleset.take().or(descriptors.next());
-        }
     }
 }

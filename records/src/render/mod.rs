@@ -41,10 +41,7 @@ impl Renderer {
     pub fn new(run: &RunInfo, stream: Stream, sequence: u64) -> Self {
         let resource = Json::of(|json| {
             json.word(attribute::SERVICE, PRODUCT);
-            json.text(attribute::BOX, &run.box_name);
-            json.text(attribute::RUN, &run.run);
-            json.text(attribute::CONTAINER, &run.container);
-            json.optional_text(attribute::IMAGE, run.image.as_deref());
+            run.describe(json);
         });
         let metadata = Json::of(|json| {
             json.word("version", OCSF_VERSION);

@@ -20,7 +20,10 @@ pub fn is_reserved(name: &[u8]) -> bool {
     let fold = |byte: &u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'_' };
     let is = |name: &[u8], own: &str| name.iter().map(fold).eq(own.as_bytes().iter().map(fold));
     name.get(..9).is_some_and(|start| is(start, "agent_box"))
-        || [attribute::ID, attribute::CONTAINER, attribute::IMAGE].iter().any(|own| is(name, own))
+        || [attribute::ID, attribute::CONTAINER, attribute::IMAGE]
+            .iter()
+            .chain(&attribute::POD)
+            .any(|own| is(name, own))
 }
 
 /// Calls `visit` with each value that `message` has for `field`, less its key and length.

@@ -31,10 +31,7 @@ impl Relay {
     pub fn new(run: &RunInfo) -> Self {
         Self(Json::of(|json| {
             json.word(attribute::ORIGIN, "agent");
-            json.text(attribute::BOX, &run.box_name);
-            json.text(attribute::RUN, &run.run);
-            json.text(attribute::CONTAINER, &run.container);
-            json.optional_text(attribute::IMAGE, run.image.as_deref());
+            run.describe(json);
         }))
     }
 

@@ -25,7 +25,7 @@ pub fn with(verdict: Verdict, decision: Decision) -> Decision {
 }
 
 pub fn info(run: &str) -> RunInfo {
-    RunInfo { box_name: "dev".into(), run: run.into(), container: "c0".into(), image: Some("debian".into()) }
+    RunInfo { pod: None, box_name: "dev".into(), run: run.into(), container: "c0".into(), image: Some("debian".into()) }
 }
 
 pub struct Host {

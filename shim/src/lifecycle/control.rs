@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::cgroup::OomCounter;
-use crate::freezer::Holder;
+use crate::freezer::{Freezer, Holder};
 use crate::process::pidfd;
 use crate::state::{Container, Status};
 
@@ -20,7 +20,8 @@ impl Container {
             return if all { Ok(()) } else { bail!("container not running") };
         };
         let mut targets = vec![first];
-        if all && signal != Signal::KILL {
+        // The first process takes the others with it, unless it shares a pod's PID namespace.
+        if all && (signal != Signal::KILL || self.state.sandbox.is_some()) {
             targets = self.pids()?.into_iter().filter_map(|pid| pidfd(pid).ok()).collect();
         }
         for target in targets {
@@ -59,11 +60,26 @@ impl Container {
 
     /// Whether the watchdog holds the workload. Engines are not told, as they would take it for their own pause.
     pub fn is_frozen(&self) -> bool {
-        self.freezer().is_held_by(Holder::Watchdog) && self.workload().is_some()
+        let folder = self.state.sandbox.as_ref().unwrap_or(&self.folder);
+        Freezer { folder, ..self.freezer() }.is_held_by(Holder::Watchdog) && self.workload().is_some()
+    }
+
+    /// Holds or releases every container of the run, for the watchdog.
+    pub(crate) fn set_frozen(&self, is_frozen: bool) -> Result<()> {
+        let change = |it: &Self| match is_frozen {
+            true => it.freezer().hold(Holder::Watchdog),
+            false => it.freezer().release(Holder::Watchdog),
+        };
+        change(self)?;
+        for member in self.members()?.iter().filter(|member| member.workload().is_some()) {
+            // It may have ended meanwhile.
+            change(member).or_else(|error| member.workload().map_or(Ok(()), |_| Err(error)))?;
+        }
+        Ok(())
     }
 
     /// A process that joined a frozen workload would leave its engine waiting.
-    pub(super) fn refuse_if_frozen(&self, verb: &str) -> Result<()> {
+    pub(crate) fn refuse_if_frozen(&self, verb: &str) -> Result<()> {
         let cause = "it is frozen until its supervisor answers again; see `agent-box status`, or restart it";
         ensure!(!self.is_frozen(), "cannot {verb} container {}: {cause}", self.id());
         Ok(())

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use libcgroups::common::CgroupManager;
 use libcontainer::container::ContainerStatus;
 use oci_spec::runtime::{Hook, Hooks};
 use rustix::process::Signal;
@@ -52,23 +51,22 @@ impl Container {
             self.kill(Signal::KILL, true)?;
             ensure!(has_ended(&first, EXIT_LIMIT), "container {} does not end; try again", self.id());
         }
+        let workload = self.state.cgroup.remove(EXIT_LIMIT);
+        let parts = if self.state.sandbox.is_none() { self.remove_parts() } else { Ok(()) };
+        parts.and(workload).context("cannot remove the container's cgroups")?;
+        remove(&self.state.run_folder)?;
+        remove(&self.folder)?;
+        self.run_hooks(ContainerStatus::Stopped, |hooks| hooks.poststop()).context("a poststop hook failed")
+    }
+
+    fn remove_parts(&self) -> Result<()> {
         // The parts end by themselves once the workload has, and the keeper goes last, after the final record.
         // Removing their cgroup kills any that do not.
-        let workload = self.state.cgroup.manager()?.remove();
         if let Some(keeper) = self.state.pids.and_then(|pids| pids.keeper.open()) {
             has_ended(&keeper, EXIT_LIMIT);
         }
         let _held = keeper::mint::hold_refreshes(&self.state.run_folder);
-        self.state
-            .cgroup
-            .of_parts()
-            .manager()?
-            .remove()
-            .and(workload)
-            .context("cannot remove the container's cgroups")?;
-        remove(&self.state.run_folder)?;
-        remove(&self.folder)?;
-        self.run_hooks(ContainerStatus::Stopped, |hooks| hooks.poststop()).context("a poststop hook failed")
+        self.state.cgroup.of_parts().remove(EXIT_LIMIT)
     }
 
     pub(super) fn run_hooks(&self, status: ContainerStatus, stage: fn(&Hooks) -> &Option<Vec<Hook>>) -> Result<()> {

@@ -40,7 +40,7 @@ impl Runtime {
         load_all(&self.root, |folder| folder)
     }
 
-    /// Those of every engine.
+    /// Those of every engine, one for each run.
     pub fn all_containers(paths: &Paths) -> Result<Vec<Container>> {
         load_all(&paths.running, |folder| folder.join(LINK))
     }
@@ -54,6 +54,16 @@ impl Runtime {
         let cache = self.paths.data.join("filters");
         Paths::create_private(&cache)?;
         Ok(Compiler { cache })
+    }
+}
+
+impl Container {
+    /// The containers that have joined this one's pod.
+    pub(crate) fn members(&self) -> Result<Vec<Self>> {
+        let root = self.folder.parent().filter(|_| self.state.run.pod.is_some());
+        let mut all = root.map_or(Ok(Vec::new()), |root| load_all(root, |folder| folder))?;
+        all.retain(|other| other.state.sandbox.as_ref() == Some(&self.folder));
+        Ok(all)
     }
 }
 

@@ -11,9 +11,13 @@ use oci_spec::runtime::Spec;
 /// Must never contain `nerdctl/`: nerdctl turns an image's labels with that in their name into annotations.
 pub const BOX_ANNOTATION: &str = "io.agent-box.box";
 
+/// Podman's bundle folder has this name. Its own annotation would not do, since an image can set that too.
+pub fn is_podmans(bundle: &Path) -> bool {
+    bundle.file_name().is_some_and(|folder| folder == "userdata")
+}
+
 pub fn choose_box(argument: Option<&BoxName>, spec: &Spec, bundle: &Path, paths: &Paths) -> Result<BoxName> {
-    // Podman's bundle folder has this name. Its own annotation would not do, since an image can set that too.
-    let is_podman = bundle.file_name().is_some_and(|folder| folder == "userdata");
+    let is_podman = is_podmans(bundle);
     // Podman forgets a runtime's flags by the next `start`, but keeps the bundle until `rm`.
     let remembered = bundle.join("agent-box-name");
     if let Some(name) = argument {

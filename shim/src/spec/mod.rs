@@ -11,6 +11,7 @@ mod logins;
 mod mounts;
 mod network;
 mod places;
+mod pod;
 mod profile;
 mod refuse;
 mod trust;
@@ -36,6 +37,7 @@ use netfence::confine::Identity;
 use netfence::files::{FileRules, MINIMUM_ABI, UNIX_SOCKET_ABI};
 pub use network::{Network, refuse_joining_a_box};
 use oci_spec::runtime::{Mount, Spec};
+pub use pod::{Role, admit_pod, container_name, hide_tokens, joins};
 pub use profile::{Profile, variable as process_variable};
 pub use refuse::{refuse_descriptors, refuse_rights};
 pub use trust::Bundles;
@@ -70,6 +72,7 @@ pub struct Inputs<'a> {
     pub folder: &'a Path,
     pub rootless: bool,
     pub landlock_abi: i32,
+    pub is_sandbox: bool,
 }
 
 pub struct Boxed {
@@ -86,13 +89,16 @@ pub struct Boxed {
 }
 
 pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
-    let Inputs { definition, placeholders, extra_roots, folder, rootless, landlock_abi } = *inputs;
+    let Inputs { definition, placeholders, extra_roots, folder, rootless, landlock_abi, is_sandbox } = *inputs;
     let has_landlock = landlock_abi >= MINIMUM_ABI;
     ensure!(
         has_landlock || !definition.policy.landlock_required(),
         "this kernel has no usable Landlock: add `landlock` to its lsm= parameter, or accept a box without file rules \
          by setting landlock.compatibility to best_effort in the policy"
     );
+    if is_sandbox {
+        pod::take_usual_user(spec);
+    }
     let view = View::new(spec)?;
     let account = Account::choose(spec, &view, &definition.policy, rootless)?;
     if account.replaces_root {
@@ -103,6 +109,8 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     }
     let cwd = spec.process().as_ref().context("the spec has no process")?.cwd().clone();
     let mut files = file_rules(spec, definition, &account, cwd.clone(), landlock_abi)?;
+    // The policy is not written for the program that holds a sandbox open.
+    files.readable.extend(is_sandbox.then(|| "/".into()));
     let shared = view.shared_directories(&cwd);
 
     let mut generated = Generated::new(folder);
@@ -128,7 +136,7 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
 
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
     let listed = listed.collect::<Result<_, _>>()?;
-    let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && !files.host_directories.is_empty();
+    let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && (is_sandbox || !files.host_directories.is_empty());
     let profile =
         Profile::take(spec, &definition.config, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
     Ok(Boxed {
@@ -144,7 +152,7 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
 
 fn file_rules(spec: &Spec, definition: &Definition, account: &Account, cwd: PathBuf, abi: i32) -> Result<FileRules> {
     let mounts = || spec.mounts().iter().flatten();
-    let from_host = mounts().filter(|mount| host_source(mount).is_some_and(Path::is_dir));
+    let from_host = mounts().filter(|mount| host_source(mount).is_some_and(Path::is_dir) && !pod::is_scratch(mount));
     let mut rules = FileRules {
         abi,
         host_directories: from_host.map(|mount| mount.destination().clone()).collect(),

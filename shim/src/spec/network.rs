@@ -51,7 +51,10 @@ impl Network {
 
 /// The names that stay inside the box: its own, and those that the engine's file gives a loopback address.
 fn own_hosts(spec: &Spec, engines: Option<&File>) -> String {
-    let hostname = spec.hostname().as_deref().and_then(|name| name.split_whitespace().next()).unwrap_or("localhost");
+    // A pod's container has its sandbox's, and is told it.
+    let hostname =
+        spec.hostname().as_deref().filter(|name| !name.is_empty()).or_else(|| super::variable(spec, "HOSTNAME"));
+    let hostname = hostname.and_then(|name| name.split_whitespace().next()).unwrap_or("localhost");
     let domain =
         spec.domainname().as_ref().or_else(|| spec.linux().as_ref()?.sysctl().as_ref()?.get("kernel.domainname"));
     let full = domain.and_then(|domain| domain.split_whitespace().next()).map(|domain| format!("{hostname}.{domain} "));

@@ -39,7 +39,8 @@ pub fn namespace(spec: &Spec, kind: LinuxNamespaceType) -> Option<&LinuxNamespac
     spec.linux().as_ref()?.namespaces().iter().flatten().find(|namespace| namespace.typ() == kind)
 }
 
-pub fn refuse_rights(spec: &Spec) -> Result<()> {
+/// With `shares_pod`, the PID namespace that the spec joins is known to be inside the fence.
+pub fn refuse_rights(spec: &Spec, shares_pod: bool) -> Result<()> {
     let (Some(process), Some(linux)) = (spec.process(), spec.linux()) else {
         bail!("the spec lacks `process` or `linux`")
     };
@@ -60,7 +61,7 @@ pub fn refuse_rights(spec: &Spec) -> Result<()> {
             .is_some_and(|namespace| namespace.path().as_ref().is_none_or(|path| path.as_os_str().is_empty()))
     };
     ensure!(
-        is_new(LinuxNamespaceType::Pid),
+        is_new(LinuxNamespaceType::Pid) || shares_pod,
         "a box needs its own PID namespace, or it could reach processes outside the fence: drop --pid"
     );
     ensure!(is_new(LinuxNamespaceType::Mount), "a box needs its own mount namespace: add one to linux.namespaces");

@@ -84,6 +84,13 @@ impl Recorder {
         .await
     }
 
+    /// Records that the keeper has died, which no one else can.
+    pub fn mourn(&self, policy: &str) {
+        let event = Event::new(records::Action::Diagnostic).with(records::attribute::PART, "supervisor");
+        let _ =
+            self.journal.borrow_mut().record_alone(&event.refused("the run was ended: the keeper has died"), policy);
+    }
+
     /// Writes what is left, and returns all that the keeper has yet to hear.
     pub fn last_words(self: &Rc<Self>) -> VecDeque<ToKeeper> {
         self.catch_up();

@@ -20,19 +20,23 @@ const LONGEST_CACHED: Duration = Duration::from_secs(5);
 
 pub struct Resolver {
     servers: Watched<TokioResolver>,
-    hosts: Watched<Hosts>,
+    hosts: RefCell<Watched<Hosts>>,
 }
 
 impl Resolver {
     pub fn new(resolv_conf: Option<File>, hosts: Option<File>) -> Self {
-        Self { servers: Watched::new(resolv_conf), hosts: Watched::new(hosts) }
+        Self { servers: Watched::new(resolv_conf), hosts: Watched::new(hosts).into() }
+    }
+
+    pub fn use_hosts(&self, hosts: Option<File>) {
+        self.hosts.replace(Watched::new(hosts));
     }
 
     /// The addresses of `name`, IPv4 first.
     pub async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         let name = Name::from_ascii(name).map_err(io::Error::other)?;
         // Looked up here: hickory would still ask a server for the family that `hosts` lacks, and for the search list.
-        let hosts = self.hosts.current(parse_hosts)?;
+        let hosts = self.hosts.borrow().current(parse_hosts)?;
         let mut addresses = Vec::new();
         for family in [RecordType::A, RecordType::AAAA] {
             if let Some(lookup) = hosts.lookup_static_host(&Query::query(name.clone(), family)) {

@@ -33,7 +33,7 @@ async fn session() -> (TcpStream, TcpStream) {
     let policy = PolicySource { text: POLICY.into(), links: vec![] };
     let begin = FromKeeper::Begin { policy, roots: vec![], limits: records::Limits::NONE };
     keeper.send(&begin, vec![tempfile::tempfile().unwrap().into()]).unwrap();
-    let run = RunInfo { box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None };
+    let run = RunInfo { pod: None, box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None };
     let (authority, resolver) = (Authority::generate("r1").unwrap(), Resolver::new(None, None));
     let supervisor = lifecycle::begin(&mut far, run, Default::default(), &BTreeMap::new(), authority, resolver);
     let supervisor = Rc::new(supervisor.unwrap());

@@ -70,7 +70,7 @@ impl Run {
         let authority = Authority::generate("r1").unwrap();
         let certificate = authority.certificate_pem().to_owned();
         let setup = Setup {
-            run: RunInfo { box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None },
+            run: RunInfo { pod: None, box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None },
             config: config::BoxConfig::parse(BOX).unwrap(),
             placeholders: [("api".into(), PLACEHOLDER.into())].into(),
             authority,

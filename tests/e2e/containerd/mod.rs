@@ -1,10 +1,10 @@
 //! The containerd shim, beside runc's, on containerd 1.6 and 2.
 
 mod boxes;
-mod ctr;
+pub mod ctr;
 mod docker;
 mod nerdctl;
-mod recovery;
+pub mod recovery;
 mod streams;
 mod tasks;
 

@@ -1,5 +1,6 @@
 //! When a shim or containerd dies.
 
+use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
@@ -17,6 +18,7 @@ pub struct Daemon {
     engine: Engine,
     dir: String,
     process: Option<Owned>,
+    ctr: OnceCell<Ctr>,
 }
 
 impl Daemon {
@@ -28,7 +30,7 @@ impl Daemon {
         );
         fs::create_dir(&dir).unwrap();
         fs::write(format!("{dir}/config.toml"), config).unwrap();
-        let mut daemon = Self { engine, dir, process: None };
+        let mut daemon = Self { engine, dir, process: None, ctr: OnceCell::new() };
         daemon.spawn();
         daemon
     }
@@ -43,8 +45,14 @@ impl Daemon {
         wait_until("containerd to listen", || UnixStream::connect(format!("{}/socket", self.dir)).is_ok());
     }
 
+    /// Kills it, and starts it again.
+    pub fn crash(&mut self) {
+        self.process = None;
+        self.spawn();
+    }
+
     pub fn ctr(&self) -> Ctr {
-        Ctr::with_image(self.engine, &format!("{}/socket", self.dir))
+        self.ctr.get_or_init(|| Ctr::with_image(self.engine, &format!("{}/socket", self.dir))).clone()
     }
 }
 

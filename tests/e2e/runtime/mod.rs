@@ -5,12 +5,17 @@ mod commands;
 mod egress;
 mod everyday;
 mod exec;
+mod faults;
 mod files;
+mod freeze;
+mod kills;
 mod lifecycle;
 mod lockdown;
 mod networks;
 mod parts;
 mod refusals;
+#[cfg(feature = "soak")]
+mod soak;
 mod sockets;
 pub mod terminal;
 
@@ -92,6 +97,10 @@ fn proc_status(pid: i32, field: &str) -> String {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     value.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn signal(pid: i32, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal).unwrap();
 }
 
 fn is_alive(pid: i32) -> bool {

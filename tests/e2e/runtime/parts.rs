@@ -124,9 +124,12 @@ fn a_run_ends_when_any_part_dies() {
             command("kill", &["-KILL", &pid_of(&container, victim).to_string()]).run().ok();
             assert_eq!(container.wait(), 137, "{engine:?} {victim}");
             wait_until("the other parts to end", || !pids.into_iter().any(is_alive));
-            // The keeper writes the last record, so a run without one has lost it.
-            let cause = format!("the {victim} was killed by signal 9");
-            assert_eq!(logs(&test_box).contains(&cause), victim != "keeper", "{}", logs(&test_box));
+            let cause = match victim {
+                "keeper" => "the keeper has died".into(),
+                _ => format!("the {victim} was killed by signal 9"),
+            };
+            assert!(logs(&test_box).contains(&cause), "{}", logs(&test_box));
+            assert!(container.logs().stderr.contains(&cause), "{engine:?} {}", container.logs());
         }
     }
 }

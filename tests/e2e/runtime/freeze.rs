@@ -1,0 +1,166 @@
+//! A workload runs only while its supervisor answers, and ends with any part.
+
+use std::fs;
+use std::time::Duration;
+
+use lab::{Container, Engine, Run, TestBox, command, mock, unique, wait_until};
+use nix::sys::signal::Signal;
+
+use super::{AUTHORIZE, IDLE, api_box, box_allowing, host_folder, is_alive, logs, pid_of, signal, status_of};
+
+/// Longer than the watchdog takes to freeze a workload.
+const LONG_SILENCE: Duration = Duration::from_secs(6);
+/// Sends a line through one connection whenever the file `go` appears, and writes the echo to `echoed`.
+const KEEPS_A_CONNECTION: &str = "
+import os, socket, time
+kept = socket.create_connection(('api.example.test', 7000))
+open('/shared/connected', 'w').close()
+while not os.path.exists('/shared/go'): time.sleep(0.02)
+kept.sendall(b'still here')
+open('/shared/echoed', 'wb').write(kept.recv(99))
+time.sleep(600)
+";
+
+fn status(container: &Container) -> String {
+    status_of(&container.id).unwrap()["status"].as_str().unwrap().to_owned()
+}
+
+/// What the kernel says.
+fn is_frozen(workload: i32) -> bool {
+    let cgroups = fs::read_to_string(format!("/proc/{workload}/cgroup")).unwrap();
+    let (controller, file, word) = match lab::is_cgroup_v2() {
+        true => ("", "cgroup.events", "frozen 1"),
+        false => ("freezer", "freezer.state", "FROZEN"),
+    };
+    let path = cgroups.lines().find_map(|line| line.split_once(&format!(":{controller}:"))).unwrap().1;
+    fs::read_to_string(format!("/sys/fs/cgroup/{controller}{path}/{file}")).unwrap().contains(word)
+}
+
+fn silence(container: &Container) {
+    signal(pid_of(container, "supervisor"), Signal::SIGSTOP);
+    let workload = container.pid();
+    wait_until("the freeze", || is_frozen(workload) && status(container) == "frozen");
+}
+
+fn revive(container: &Container) {
+    signal(pid_of(container, "supervisor"), Signal::SIGCONT);
+    wait_until("the thaw", || status(container) != "frozen");
+}
+
+/// These tests mostly wait, so the engines take their turns at once.
+fn on_engines(engines: &[Engine], case: impl Fn(Engine) + Sync) {
+    let case = &case;
+    std::thread::scope(|scope| engines.iter().for_each(|&engine| drop(scope.spawn(move || case(engine)))));
+}
+
+#[test]
+fn a_silent_supervisor_freezes_the_workload_which_resumes_with_its_connections() {
+    on_engines(&Engine::ALL, |engine| {
+        let (test_box, folder) = (box_allowing("{host: api.example.test, port: 7000}"), host_folder(1000));
+        let container =
+            engine.detach(&test_box, &["-v", &format!("{folder}:/shared")], &["python3", "-c", KEEPS_A_CONNECTION]);
+        wait_until("the connection", || fs::exists(format!("{folder}/connected")).unwrap());
+        silence(&container);
+        container.exec(&["true"]).fails_with("frozen until its supervisor answers");
+        assert_eq!(container.inspect(".State.Status"), "running");
+        wait_until("the freeze's record", || logs(&test_box).contains("has not answered for 3 s"));
+
+        fs::write(format!("{folder}/go"), "").unwrap();
+        revive(&container);
+        wait_until("the echo", || fs::read(format!("{folder}/echoed")).is_ok_and(|echo| echo == b"still here"));
+        container.exec(&["true"]).ok();
+        wait_until("the thaw's record", || logs(&test_box).contains("answers again"));
+    });
+}
+
+#[test]
+fn a_freeze_and_a_pause_each_hold_the_workload_whichever_ends_first() {
+    on_engines(&[Engine::Docker28, Engine::Podman], |engine| {
+        let container = engine.detach(&api_box(), &[], IDLE);
+        let (workload, call) = (container.pid(), |verb| _ = engine.cli(&[verb, &container.id]).ok());
+        call("pause");
+        silence(&container);
+        call("unpause");
+        assert!(is_frozen(workload) && status(&container) == "frozen");
+        call("pause");
+        revive(&container);
+        assert!(is_frozen(workload) && status(&container) == "paused");
+        call("unpause");
+        assert_eq!(container.exec(&["sh", "-c", AUTHORIZE]).ok(), "authorized");
+    });
+}
+
+#[test]
+fn a_frozen_workload_ends_with_any_part_and_can_be_killed() {
+    std::thread::scope(|scope| {
+        for victim in ["netfence", "supervisor", "keeper", "workload"] {
+            scope.spawn(move || {
+                let container = Engine::Docker28.detach(&api_box(), &[], IDLE);
+                let pids = ["netfence", "supervisor", "keeper"].map(|part| pid_of(&container, part));
+                silence(&container);
+                match victim {
+                    "workload" => _ = Engine::Docker28.cli(&["kill", &container.id]).ok(),
+                    part => signal(pid_of(&container, part), Signal::SIGKILL),
+                }
+                assert_eq!(container.wait(), 137, "{victim}");
+                wait_until("the parts to end", || !pids.into_iter().any(is_alive));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_suspend_causes_no_freeze() {
+    let test_box = api_box();
+    let container = Engine::Docker28.detach(&test_box, &[], IDLE);
+    let pids = ["keeper", "supervisor", "netfence", "workload"].map(|part| pid_of(&container, part));
+    pids.iter().for_each(|&pid| signal(pid, Signal::SIGSTOP));
+    std::thread::sleep(LONG_SILENCE);
+    pids.iter().for_each(|&pid| signal(pid, Signal::SIGCONT));
+    assert_eq!(container.exec(&["sh", "-c", AUTHORIZE]).ok(), "authorized");
+    assert!(!logs(&test_box).contains("not answered"), "{}", logs(&test_box));
+}
+
+#[test]
+fn a_slow_disk_holds_requests_back_and_causes_no_freeze() {
+    let (test_box, mark) = (api_box(), unique("slow-disk"));
+    let (disk, journals) = (format!("/tmp/{mark}"), format!("/var/lib/agent-box/boxes/{}", test_box.name()));
+    let format = r#"truncate -s 64M "$1" && mkfs.ext4 -q "$1" && mkdir -p "$2" && mount -o loop "$1" "$2""#;
+    command("sh", &["-c", format, "sh", &disk, &journals]).run().ok();
+    let container = Engine::Docker28.detach(&test_box, &[], IDLE);
+    let workload = container.pid();
+
+    command("fsfreeze", &["--freeze", &journals]).run().ok();
+    let (seen, reply) = std::thread::scope(|scope| {
+        let request = scope.spawn(|| container.exec(&["curl", "-sS", &format!("https://api.example.test/{mark}")]));
+        std::thread::sleep(LONG_SILENCE);
+        let seen = (is_frozen(workload), mock::requests(&mark).len());
+        command("fsfreeze", &["--unfreeze", &journals]).run().ok();
+        (seen, request.join().unwrap())
+    });
+    assert_eq!((seen, reply.ok()), ((false, 0), "hello from api.example.test"));
+    assert!(!logs(&test_box).contains("not answered"), "{}", logs(&test_box));
+}
+
+#[test]
+fn a_restart_policy_brings_up_a_new_run_in_which_the_old_ones_placeholder_and_ca_are_worthless() {
+    on_engines(&Engine::ALL, |engine| {
+        let test_box: TestBox = api_box();
+        let container = engine.detach(&test_box, &["--restart=always"], IDLE);
+        let run = || status_of(&container.id).filter(|run| run["status"] == "running").map(|run| run["run"].clone());
+        let first = run().unwrap();
+        let keep = r#"echo "$API_KEY" >~/placeholder; cp "$SSL_CERT_FILE" ~/bundle"#;
+        container.exec(&["sh", "-c", keep]).ok();
+        signal(pid_of(&container, "supervisor"), Signal::SIGKILL);
+        wait_until("a new run", || run().is_some_and(|run| run != first) && container.exec(&["true"]).code == 0);
+
+        assert_eq!(container.exec(&["sh", "-c", AUTHORIZE]).ok(), "authorized");
+        let mark = unique("old");
+        let old =
+            format!(r#"curl -sS -H "Authorization: Bearer $(cat ~/placeholder)" https://api.example.test/auth/{mark}"#);
+        assert_ne!(container.exec(&["sh", "-c", &old]).ok(), "authorized");
+        assert!(mock::requests(&mark).iter().all(|request| !format!("{request:?}").contains(mock::API_KEY)));
+        let old = "curl -sS --capath /nowhere --cacert ~/bundle https://api.example.test/";
+        container.exec(&["sh", "-c", old]).fails_with("certificate");
+    });
+}
