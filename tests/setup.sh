@@ -2,7 +2,7 @@
 # Fetches what the lab needs on Debian or Ubuntu. Engines and nginx are unpacked into the cache, never installed,
 # so that the machine's own Docker is left alone. Does nothing when all is there.
 #
-# usage: tests/setup.sh build | lint | demo | test | bench | vm
+# usage: tests/setup.sh build | lint | demo | test | bench | vm | kubernetes
 # DEBIAN_MIRROR overrides the Debian mirror, which is otherwise apt's, or debootstrap's default.
 set -euo pipefail
 
@@ -17,8 +17,8 @@ lint) packages=(shellcheck) parts=() ;;
 demo) packages=("${lab_packages[@]}") parts=(docker image) ;;
 test) packages=("${lab_packages[@]}") parts=(docker podman docker28 image) ;;
 bench) packages=("${lab_packages[@]}") parts=(docker nginx image) ;;
-vm) packages=("${lab_packages[@]}") parts=(image) ;;
-*) echo "usage: $0 build | lint | demo | test | bench | vm" >&2 && exit 2 ;;
+vm | kubernetes) packages=("${lab_packages[@]}") parts=(image) ;;
+*) echo "usage: $0 build | lint | demo | test | bench | vm | kubernetes" >&2 && exit 2 ;;
 esac
 packages+=("${build_packages[@]}")
 MICROMAMBA=${MICROMAMBA:-$(command -v micromamba || true)}
@@ -120,7 +120,7 @@ done
 shopt -u nullglob
 
 [[ -n $(missing_packages)$(missing_parts) ]] || exit 0
-if [[ $goal =~ test|bench && -z $MICROMAMBA ]]; then
+if [[ $goal =~ test|bench|kubernetes && -z $MICROMAMBA ]]; then
     echo "setup: install micromamba, or set MICROMAMBA: Podman 5 and several clients come from conda-forge" >&2 && exit 1
 fi
 if ((EUID != 0)); then
