@@ -122,6 +122,13 @@ fn describe(entry: &Entry, command: Option<String>) -> String {
             let to = if entry.host.is_some() { format!(" to {place}") } else { String::new() };
             ("counted", format!("{} x {} {verdict}{to}", field(attribute::COUNT), field(attribute::COUNTED)))
         }
+        Action::Proposal if entry.is_refused => ("refused", format!("proposal {}", field(attribute::PROPOSAL))),
+        Action::Proposal => ("asked", format!("proposal {}", field(attribute::PROPOSAL))),
+        Action::Approval => {
+            let [id, scope, by] = [attribute::PROPOSAL, attribute::SCOPE, attribute::BY].map(field);
+            ("ok", format!("approval of {id} for the {scope} by {by}"))
+        }
+        Action::Rejection => ("ok", format!("rejection of {} by {}", field(attribute::PROPOSAL), field(attribute::BY))),
         other => {
             let source = [attribute::PART, attribute::IOSTREAM].map(field).concat();
             (if entry.is_refused { "refused" } else { "ok" }, format!("{} {source}", other.as_str()))

@@ -5,6 +5,7 @@ mod author;
 mod host;
 mod logs;
 mod policy;
+mod proposals;
 mod report;
 mod runc;
 mod ship;
@@ -34,6 +35,8 @@ enum Command {
     Host(host::Command),
     #[command(flatten)]
     Author(author::Command),
+    #[command(flatten)]
+    Proposals(proposals::Command),
     /// List the runs that have not been deleted
     Status(status::Args),
     /// Show what a box's runs were allowed and denied
@@ -63,6 +66,7 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
     match command {
         Command::Host(command) => return host::run(command),
         Command::Author(command) => return author::run(command),
+        Command::Proposals(command) => proposals::run(command, &Paths::discover()?)?,
         Command::Status(args) => status::run(&args, &Paths::discover()?)?,
         Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
         Command::Report(args) => return Ok(report::run(&args)),

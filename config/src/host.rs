@@ -21,6 +21,11 @@ pub enum Host {
 pub struct HostName(Arc<str>);
 
 impl Host {
+    /// Whether this is `policy.local`, which the box answers itself.
+    pub fn is_policy_local(&self) -> bool {
+        matches!(self, Self::Name(name) if name.as_str() == "policy.local")
+    }
+
     /// Whether this is the machine itself.
     pub fn is_loopback(&self) -> bool {
         match self {

@@ -130,7 +130,7 @@ impl Definition {
     }
 
     /// Refuses a policy that does not go with the box's `box.toml`, or that is beyond the ceiling.
-    pub(crate) fn check(&self, policy: &Policy) -> Result<()> {
+    pub fn check(&self, policy: &Policy) -> Result<()> {
         Ceiling::load(&self.paths)?.check(policy)?;
         conflict(&self.config, policy).map_or(Ok(()), |(fault, fix)| bail!("in box {}, {fault}: {fix}", self.name))
     }
@@ -157,7 +157,7 @@ pub(crate) fn wait_for_writers(path: &Path) -> Result<()> {
 }
 
 /// Finds what shows without a running program. The supervisor denies the rest when one connects.
-fn conflict(config: &BoxConfig, policy: &Policy) -> Option<(String, String)> {
+pub(crate) fn conflict(config: &BoxConfig, policy: &Policy) -> Option<(String, String)> {
     config.destinations().find_map(|place| {
         let grant = |program| policy.connect(&[program], &place.host, place.port).ok();
         let mut grants = policy.binary_paths().into_iter().filter_map(grant);

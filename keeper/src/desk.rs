@@ -11,6 +11,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::retry_on_intr;
 use wire::FromKeeper;
 
+use crate::proposals::Case;
+
 type Letter = (FromKeeper, Vec<OwnedFd>);
 
 #[derive(Clone)]
@@ -21,6 +23,7 @@ struct Shared {
     folder: PathBuf,
     book: Mutex<Book>,
     outbox: Mutex<Vec<Letter>>,
+    proposals: Mutex<Vec<Case>>,
     /// Readable while the outbox holds something.
     posted: OwnedFd,
     ended: OwnedFd,
@@ -30,7 +33,15 @@ impl Desk {
     pub(crate) fn new(run: &RunInfo, folder: PathBuf, book: Book) -> io::Result<Self> {
         let flag = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let (run, book, outbox) = (run.clone(), book.into(), Mutex::default());
-        Ok(Self(Arc::new(Shared { run, folder, book, outbox, posted: flag()?, ended: flag()? })))
+        Ok(Self(Arc::new(Shared {
+            run,
+            folder,
+            book,
+            outbox,
+            proposals: Mutex::default(),
+            posted: flag()?,
+            ended: flag()?,
+        })))
     }
 
     pub fn run(&self) -> &RunInfo {
@@ -79,6 +90,11 @@ impl Desk {
         if let Some((number, file)) = book.next_segment() {
             self.post(FromKeeper::Segment(number), vec![file.into()]);
         }
+    }
+
+    /// Those that have arrived since the loop last looked.
+    pub(crate) fn proposals(&self) -> MutexGuard<'_, Vec<Case>> {
+        lock(&self.0.proposals)
     }
 
     pub(crate) fn posted(&self) -> BorrowedFd<'_> {

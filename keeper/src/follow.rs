@@ -1,5 +1,6 @@
 //! Follows the box's files while it runs, and says what the supervisor must hear of a change.
 
+use std::cell::RefCell;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
@@ -9,9 +10,10 @@ use config::{BoxConfig, Policy};
 use wire::{FromKeeper, PolicySource};
 
 use crate::boundary::real_path;
-use crate::reload::{Polled, needs_restart};
+use crate::proposals::Proposals;
+use crate::reload::Polled;
 use crate::secrets::Rotation;
-use crate::{Ceiling, Definition, Desk, Paths, load, versions};
+use crate::{Ceiling, Definition, Desk, Paths, load};
 
 /// The time between looks at the box's files, and after a change until the look that confirms it.
 const POLL: Duration = Duration::from_millis(300);
@@ -24,8 +26,9 @@ pub struct Follower<'a> {
     is_safe: &'a dyn Fn(&Path) -> Result<()>,
     policy: Polled,
     config: Polled,
-    /// The hash of the policy in force, and its text with the links of the containers that have joined.
-    in_force: (String, PolicySource),
+    /// The hash of the file's policy.
+    loaded: String,
+    proposals: RefCell<Proposals<'a>>,
     rotation: Rotation,
 }
 
@@ -44,13 +47,18 @@ impl<'a> Follower<'a> {
             policy,
             config,
             rotation,
-            in_force: (definition.policy.hash().to_owned(), unlinked(definition.policy_text.clone())),
+            loaded: definition.policy.hash().to_owned(),
+            proposals: Proposals::new(paths, definition).into(),
         }
     }
 
     /// The time until the next look.
     pub fn pause(&self) -> Duration {
-        if self.policy.is_settling() || self.config.is_settling() || self.rotation.is_settling() {
+        if self.policy.is_settling()
+            || self.config.is_settling()
+            || self.rotation.is_settling()
+            || self.proposals.borrow().is_busy()
+        {
             SETTLE
         } else {
             POLL
@@ -59,6 +67,7 @@ impl<'a> Follower<'a> {
 
     pub fn look(&mut self, desk: &Desk, roots: &[&OwnedFd]) {
         self.rotation.look(desk);
+        self.proposals.borrow_mut().look(desk, &|text, policy| self.admit(text, policy, roots));
         let decline = |reason| desk.post(FromKeeper::Declined(reason), vec![]);
         // The kubelet replaces every file of a volume when one changes.
         let is_same = |path| load(path, BoxConfig::parse).is_ok_and(|(text, _)| text == self.definition.config_text);
@@ -75,10 +84,10 @@ impl<'a> Follower<'a> {
 
     /// Adds the policy's links in a container that has joined.
     pub fn link(&mut self, desk: &Desk, root: &OwnedFd) -> Result<()> {
-        let known = &self.in_force.1;
+        let known = &mut self.proposals.borrow_mut().in_force;
         let policy = self.with_links(&Policy::parse(&known.text)?, known.clone(), &[root])?;
         if policy.links != known.links {
-            self.in_force.1 = policy.clone();
+            *known = policy.clone();
             desk.post(FromKeeper::Reload { policy, note: Some("a container has brought links".into()) }, vec![]);
         }
         Ok(())
@@ -98,21 +107,24 @@ impl<'a> Follower<'a> {
 
     fn reload(&mut self, desk: &Desk, roots: &[&OwnedFd]) -> Result<()> {
         let loaded = (self.is_safe)(&self.policy.path).and_then(|()| load(&self.policy.path, Policy::parse));
-        if !self.policy.is_unchanged() || loaded.as_ref().is_ok_and(|(_, new)| new.hash() == self.in_force.0) {
+        if !self.policy.is_unchanged() || loaded.as_ref().is_ok_and(|(_, new)| new.hash() == self.loaded) {
             return Ok(());
         }
         let (text, new) = loaded?;
-        self.definition.check(&new)?;
-        let policy = self.with_links(&new, unlinked(text), roots)?;
-        versions::keep(self.paths, &desk.run().box_name, new.hash(), &policy.text)?;
-        self.in_force = (new.hash().to_owned(), policy.clone());
-        let note = needs_restart(&self.definition.policy, &new);
-        desk.post(FromKeeper::Reload { policy, note }, vec![]);
+        let hash = new.hash().to_owned();
+        self.proposals.borrow_mut().load(desk, &|text, policy| self.admit(text, policy, roots), &text, new)?;
+        self.loaded = hash;
         Ok(())
+    }
+
+    /// Every policy passes this before it comes into force.
+    fn admit(&self, text: &str, new: &Policy, roots: &[&OwnedFd]) -> Result<PolicySource> {
+        self.definition.check(new)?;
+        self.with_links(new, unlinked(text.into()), roots)
     }
 }
 
-fn unlinked(text: String) -> PolicySource {
+pub fn unlinked(text: String) -> PolicySource {
     PolicySource { text, links: Vec::new() }
 }
 

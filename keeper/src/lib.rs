@@ -12,6 +12,7 @@ mod files;
 mod follow;
 pub mod mint;
 mod paths;
+pub mod proposals;
 mod reload;
 mod run;
 mod secrets;

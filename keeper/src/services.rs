@@ -46,6 +46,7 @@ impl Services {
     pub fn hear(&mut self, message: ToKeeper, _descriptors: Vec<OwnedFd>) -> io::Result<()> {
         match message {
             ToKeeper::Event(event) => self.desk.record(event),
+            ToKeeper::Proposal { number, program, json } => crate::proposals::hear(&self.desk, number, program, &json),
             ToKeeper::Written(progress) => self.desk.follow_decisions(Some(progress)),
             _ => return Err(io::Error::other("the supervisor spoke out of turn")),
         }

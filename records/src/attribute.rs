@@ -62,3 +62,12 @@ pub const ARGUMENTS_CUT: &str = "agent_box.arguments_cut";
 pub const PARENT_PID: &str = "process.parent_pid";
 pub const PARENT: &str = "agent_box.parent";
 pub const FILE: &str = "file.path";
+
+// Of proposals and their answers.
+pub const PROPOSAL: &str = "agent_box.proposal";
+/// The JSON that the workload posted.
+pub const PROPOSED: &str = "agent_box.proposed";
+/// `run` or `file`.
+pub const SCOPE: &str = "agent_box.scope";
+pub const BY: &str = "agent_box.by";
+pub const NEW_POLICY: &str = "agent_box.new_policy";

@@ -15,7 +15,7 @@ use wire::{CallId, Channel, FromNetfence, ToNetfence};
 use crate::connection::{self, Accepted};
 use crate::pins::Caller;
 use crate::signals::Signals;
-use crate::{Supervisor, dns, readiness};
+use crate::{Supervisor, dns, local, readiness};
 
 /// How many messages are read before open connections get their turn.
 const BURST: usize = 64;
@@ -90,6 +90,11 @@ pub async fn answer(
                     signals.take().and_then(|signals| Some(signals.start(sockets.pop()?))).transpose()?;
                     dns::start(&supervisor, sockets)?;
                 }
+                Ok((FromNetfence::Connect { call, caller, destination, .. }, _))
+                    if local::is_at(&supervisor, destination) =>
+                {
+                    supervisor.netfence.post(supervisor.local.admit(call, caller));
+                }
                 Ok((FromNetfence::Connect { call, caller, destination, blocking }, _)) => {
                     let mut caller = Caller::unhashed(caller);
                     if !caller.is_pinned(&supervisor) {
@@ -106,12 +111,17 @@ pub async fn answer(
                 Ok((FromNetfence::Connected { call }, mut sockets)) => {
                     if let Some(connection) = accepted.borrow_mut().remove(&call) {
                         connection.start(sockets.pop());
+                    } else {
+                        local::start(&supervisor, call, sockets.pop());
                     }
                 }
                 Ok((FromNetfence::Interrupted { call }, _)) => {
                     drop(supervisor.netfence.dialling.borrow_mut().remove(&call))
                 }
-                Ok((FromNetfence::Abandoned { call }, _)) => drop(accepted.borrow_mut().remove(&call)),
+                Ok((FromNetfence::Abandoned { call }, _)) => {
+                    accepted.borrow_mut().remove(&call);
+                    local::start(&supervisor, call, None);
+                }
                 Ok((FromNetfence::Sockets | FromNetfence::Executable, descriptors)) => {
                     if let Some(waiter) = supervisor.netfence.waiting.borrow_mut().pop_front() {
                         let _ = waiter.send(descriptors);

@@ -91,7 +91,10 @@ fn answer(supervisor: &Supervisor, query: &[u8]) -> Option<Vec<u8>> {
 fn address_of(supervisor: &Supervisor, name: &Name) -> Ipv4Addr {
     match name.to_ascii().parse::<HostName>() {
         Ok(name) if name.rsplit('.').next() == Some("localhost") => Ipv4Addr::LOCALHOST,
-        Ok(name) => supervisor.names.stand_in(&name, || supervisor.policy.get().names_host(&Host::Name(name.clone()))),
+        Ok(name) => supervisor.names.stand_in(&name, || {
+            let host = Host::Name(name.clone());
+            host.is_policy_local() || supervisor.policy.get().names_host(&host)
+        }),
         Err(_) => OVERFLOW,
     }
 }

@@ -10,6 +10,7 @@
 //!
 //! A `reload` judges the `standing` of every open connection again.
 //! At any step, a `refusal` tells the workload and the journal why the request goes no further. `ingress` is the way in.
+//! At `local`, the workload asks for more.
 #![forbid(unsafe_code)]
 
 mod authority;
@@ -22,6 +23,7 @@ mod gauge;
 mod ingress;
 mod lifecycle;
 mod limits;
+mod local;
 mod names;
 mod opening;
 mod pins;
@@ -62,6 +64,7 @@ struct Supervisor {
     ledger: Rc<budget::Ledger>,
     netfence: calls::Netfence,
     names: names::Names,
+    local: local::Local,
     recorder: Rc<recorder::Recorder>,
     authority: Authority,
     credentials: credentials::Credentials,

@@ -101,6 +101,7 @@ pub(crate) fn begin(
         ledger: Rc::default(),
         netfence: Default::default(),
         names: Default::default(),
+        local: Default::default(),
         credentials: Credentials::new(config.credentials.clone(), placeholders, secrets)?,
         config,
         recorder: Recorder::new(journal, placeholders).into(),
@@ -156,6 +157,7 @@ async fn watch(supervisor: &Supervisor, keeper: &mut Keeper) -> io::Result<()> {
                     }
                     FromKeeper::Ping => keeper.post(&ToKeeper::Pong, Vec::new()).map_err(lost_keeper)?,
                     FromKeeper::Hosts => supervisor.dialler.resolver.use_hosts(descriptors.pop().map(Into::into)),
+                    FromKeeper::Answer(number, answer) => supervisor.local.hear(number, answer),
                     FromKeeper::Declined(reason) => supervisor.decline(&reason),
                     _ => return Err(out_of_turn()),
                 }

@@ -1,6 +1,6 @@
 //! The policy in force, which changes when the keeper sends another and when a rule expires.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::rc::{Rc, Weak};
@@ -31,6 +31,10 @@ impl InForce {
 
     pub fn get(&self) -> Rc<Policy> {
         self.policy.borrow().clone()
+    }
+
+    pub fn text(&self) -> Ref<'_, str> {
+        Ref::map(self.source.borrow(), |source| source.text.as_str())
     }
 
     /// Has a connection judged again at each change, until [`Self::forget`] is given the returned key.

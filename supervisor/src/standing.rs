@@ -120,6 +120,10 @@ impl Connection {
     /// Takes the new policy's grant, or records why not and ends.
     pub fn judge_again(&self, policy: &Policy) {
         if self.standing.grant.borrow().is_none() {
+            // It only repeats its denial, so a client that keeps it must be made to connect again.
+            if self.supervisor.grant(&self.caller, &self.host, self.port, policy).is_ok() {
+                self.standing.task.get().inspect(|task| task.abort());
+            }
             return;
         }
         self.standing.subject.replace(self.supervisor.subject(&self.caller, &self.host, self.port, policy));

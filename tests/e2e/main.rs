@@ -12,6 +12,7 @@ mod fence;
 mod hosts;
 mod install;
 mod lab;
+mod proposals;
 mod protocols;
 mod prover;
 mod records;

@@ -113,6 +113,8 @@ pub enum FromKeeper {
     Ping,
     /// Descriptor: the `hosts` that the engine has made for a pod's container.
     Hosts,
+    /// How the proposal with this number now stands.
+    Answer(usize, Answer),
 }
 
 /// From the supervisor to the keeper.
@@ -129,6 +131,12 @@ pub enum ToKeeper {
     Written(Progress),
     /// The workload has ended, and this much was denied.
     Denials(Denials),
+    /// What a program posted to `policy.local`, unchecked. Numbers count from 0.
+    Proposal {
+        number: usize,
+        program: String,
+        json: String,
+    },
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -136,4 +144,18 @@ pub struct Denials {
     /// The first few different ones, and how often each happened.
     pub first: Vec<(String, u64)>,
     pub others: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: String,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Pending,
+    /// Follows the `Reload` that has its rules.
+    Approved,
+    Rejected(String),
 }

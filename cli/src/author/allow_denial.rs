@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
-use config::amend::{self, Access, Operation, WEB_PORTS, Wish};
-use config::{BoxName, Cause, Target};
+use config::amend::{self, Denied, Wish};
+use config::{BoxName, Target};
 use keeper::Paths;
 use records::{Entry, Item, MAX_VALUE_BYTES, Reader, Stream, Verdict};
 
@@ -68,31 +68,21 @@ pub fn wish(entry: &Entry) -> Result<Wish> {
     };
     ensure!(amend::lifts(cause), stands());
     let port = entry.port.context("the record has no port")?;
-    let is_private = cause == Cause::PrivateAddress.as_str();
-    let access = match &entry.method {
+    let request = match &entry.method {
         Some(_) => {
             let path = whole("path", &entry.path)?;
             ensure!(
                 !path.contains("<credential "),
                 "the path holds a placeholder, which changes with each run: write a rule with `*` in its place"
             );
-            let target = Target::parse(path)?.into_owned();
-            if cause == Cause::OperationNotAllowed.as_str() {
-                let (rule, fix) = (whole("rule", &entry.rule)?, whole("fix", &entry.fix)?);
-                Access::Operation(Operation::from_fix(rule, fix, target).with_context(stands)?)
-            } else {
-                Access::Request(whole("method", &entry.method)?.into(), target)
-            }
+            Some((whole("method", &entry.method)?, Target::parse(path)?.into_owned()))
         }
-        // An address is refused without a request only when the policy has already granted a tunnel.
-        None if WEB_PORTS.contains(&port) && !is_private => Access::Reading,
-        None => Access::Tunnel,
+        None => None,
     };
     let (program, host) = (whole("program", &entry.program)?, whole("host", &entry.host)?.parse()?);
     ensure!(program.starts_with('/'), "the record names no program's path: give --binary PATH METHOD URL");
-    // That denial names the nearest rule, which is another program's.
-    let rule = entry.rule.clone().filter(|_| cause != Cause::ProgramNotAllowed.as_str());
-    Ok(Wish { program: program.into(), host, port, access, is_private, rule })
+    let (rule, fix) = (entry.rule.as_deref(), whole("fix", &entry.fix).ok());
+    Denied { cause, rule, fix, program, host, port, request }.wish().with_context(stands)
 }
 
 /// A value that the journal cut is at most one character short of its limit.

@@ -2,7 +2,7 @@
 
 mod allow;
 pub mod allow_denial;
-mod allow_file;
+pub mod allow_file;
 mod init;
 mod place;
 mod prompt;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use config::{BoxName, DENY_ALL, Policy, printable};
-use keeper::Paths;
+use keeper::{Ceiling, Paths};
 use similar::TextDiff;
 
 use crate::report::{current_policy, history, parse_since};
@@ -27,7 +27,8 @@ pub fn run(Args { name, since, full }: &Args) -> Result<(ExitCode, String)> {
     let paths = Paths::discover()?;
     let (history, written) = (history(&paths, name)?, current_policy(&paths, name)?.map(|(text, _)| text));
     let text = written.as_deref().unwrap_or(DENY_ALL);
-    let fits = |_: &Policy| true;
+    let ceiling = Ceiling::load(&paths)?;
+    let fits = |policy: &Policy| ceiling.check(policy).is_ok();
     let draft = report::suggest(&history, *since, text, &fits).with_context(|| format!("box {name}"))?;
     for note in &draft.notes {
         eprintln!("agent-box: {}", printable(note));

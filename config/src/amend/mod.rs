@@ -1,11 +1,13 @@
 //! Adds to a policy's text the narrowest rule that allows something, and proves that nothing else changed.
 
 mod cut;
+mod denied;
 mod learn;
 mod limits;
 mod operation;
 pub(crate) mod outline;
 mod pattern;
+mod proposal;
 mod prune;
 mod rule;
 mod splice;
@@ -13,10 +15,12 @@ mod style;
 
 use serde_json::Value;
 
+pub use denied::Denied;
 pub use learn::{WEB_PORTS, Wishes};
 pub(crate) use limits::written;
 pub use operation::Operation;
 pub(crate) use pattern::pattern;
+pub use proposal::Proposal;
 pub use prune::prune;
 pub use style::inert;
 
@@ -114,29 +118,43 @@ pub enum Refusal {
 /// Adds a rule of its own for `wish`, so that no other rule's programs or endpoints gain anything.
 pub fn allow(text: &str, wish: &Wish) -> Result<Outcome, Refusal> {
     let before = Policy::parse(text)?;
-    match rule::decide(&before, wish) {
-        Ok(Some(key)) => return Ok(Outcome::Unchanged(key)),
+    let rule::Draft { key, rule, mut notes } = match draft(&before, &document(text).unwrap_or_default(), wish)? {
+        Ok(draft) => draft,
+        Err(key) => return Ok(Outcome::Unchanged(key)),
+    };
+    let (edited, after, shown) = insert(text, &key, rule)?;
+    rule::decide(&after, wish)?.ok_or_else(|| Refusal::Unproven { rule: shown.clone() })?;
+    if before.filesystem() != after.filesystem() {
+        notes.push("As this is the first rule, `filesystem_policy` gains its baseline at the next start.".into());
+    }
+    Ok(Outcome::Added(Amendment { text: edited, rule: shown, notes }))
+}
+
+/// The rule for `wish`, or else the key of the one that already allows it.
+fn draft(policy: &Policy, document: &Value, wish: &Wish) -> Result<Result<rule::Draft, String>, Refusal> {
+    match rule::decide(policy, wish) {
+        Ok(Some(key)) => return Ok(Err(key)),
         Ok(None) => {}
         // No rule on methods and paths allows an operation.
         Err(Refusal::Stands(denial))
             if LIFTED.contains(&denial.cause()) && denial.cause() != Cause::OperationNotAllowed => {}
         Err(refusal) => return Err(refusal),
     }
-    let rule::Draft { key, rule, mut notes } = rule::draft(&before, &document(text).unwrap_or_default(), wish)?;
-    let shown = Style::Block.lines(&key, &rule, "  ").iter().map(|line| format!("  {line}\n")).collect::<String>();
+    rule::draft(policy, document, wish).map(Ok)
+}
+
+/// The text with one more rule and no other change, the policy that it spells, and the rule as lines to print.
+fn insert(text: &str, key: &str, rule: Value) -> Result<(String, Policy, String), Refusal> {
+    let shown = Style::Block.lines(key, &rule, "  ").iter().map(|line| format!("  {line}\n")).collect::<String>();
     Policy::parse(&format!("version: 1\n{RULES}:\n{shown}")).map_err(|error| Refusal::Unwritable(error.message))?;
 
     let unproven = || Refusal::Unproven { rule: shown.clone() };
-    let edited = splice::insert(text, &key, &rule).ok_or_else(unproven)?;
+    let edited = splice::insert(text, key, &rule).ok_or_else(unproven)?;
     let after = Policy::parse(&edited).map_err(|_| unproven())?;
-    if !differs_only_by(text, &edited, &key, rule) {
+    if !differs_only_by(text, &edited, key, rule) {
         return Err(unproven());
     }
-    rule::decide(&after, wish)?.ok_or_else(unproven)?;
-    if before.filesystem() != after.filesystem() {
-        notes.push("As this is the first rule, `filesystem_policy` gains its baseline at the next start.".into());
-    }
-    Ok(Outcome::Added(Amendment { text: edited, rule: shown, notes }))
+    Ok((edited, after, shown))
 }
 
 /// The document with its aliases and merge keys expanded.

@@ -14,7 +14,7 @@ use crate::{
     text::clip,
 };
 
-const MAX_KEY_CHARS: usize = 100;
+pub const MAX_KEY_CHARS: usize = 100;
 
 pub struct Draft {
     pub key: String,

@@ -65,6 +65,8 @@ pub struct BoxConfig {
     pub sockets: Sockets,
     /// `[git] protect = false`: the workload may change a mounted repository's hooks and config.
     pub leaves_git_open: bool,
+    /// `[proposals] auto_approve`.
+    pub approves_proposals: bool,
 }
 
 /// What may reach the workload.
@@ -100,6 +102,7 @@ impl BoxConfig {
             activity: file.activity,
             kubernetes: Kubernetes::compile(source, &file.kubernetes)?,
             leaves_git_open: file.git.protect == Some(false),
+            approves_proposals: file.proposals.auto_approve,
             ..Self::default()
         };
         for text in file.agent.env.values().chain(file.agent.files.values()) {

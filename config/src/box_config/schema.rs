@@ -23,6 +23,7 @@ pub struct File {
     pub sockets: Sockets,
     pub kubernetes: super::kubernetes::Table,
     pub git: Git,
+    pub proposals: Proposals,
     pub activity: super::Activity,
 }
 
@@ -105,6 +106,12 @@ pub struct Git {
 #[serde(default, deny_unknown_fields, expecting = "the table [sockets]")]
 pub struct Sockets {
     pub allow: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [proposals]")]
+pub struct Proposals {
+    pub auto_approve: bool,
 }
 
 /// The file's text, which turns offsets into lines and columns.

@@ -27,6 +27,10 @@ pub fn connect(network: &Network, caller: Caller, host: &Host, port: u16) -> Res
         let fix = "no rule in policy.yaml can allow this port; serve it on another";
         return Err(Denial::new(Cause::ForbiddenPort, None, message, fix));
     }
+    if host.is_policy_local() {
+        let message = format!("{} is denied: that name is the box's own, and leads to no server", host.with_port(port));
+        return Err(Denial::new(Cause::ForbiddenAddress, None, message, "use http://policy.local, on port 80"));
+    }
     if let Host::Ip(address) = host {
         address::check_reachable(&host, port, address)?;
     }

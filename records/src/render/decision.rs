@@ -20,7 +20,7 @@ const INBOUND: u8 = 1;
 /// The part of a record that is the same for every decision on a connection, rendered once.
 pub struct Subject {
     pub(crate) action: Action,
-    pub(crate) party: Rc<Party>,
+    pub party: Rc<Party>,
     body: Json,
     attributes: Json,
 }

@@ -13,6 +13,7 @@ use std::task::Poll;
 
 use records::{Connection, Decision, Ending, Journal, Reason, Request, Span, Subject, Verdict, Visitor};
 
+use crate::local::Denials;
 use crate::refusal::Refusal;
 use crate::tally::Tally;
 use outbox::Outbox;
@@ -31,6 +32,7 @@ pub struct Recorder {
     masks: Vec<(String, String)>,
     outbox: Outbox,
     pub tally: RefCell<Tally>,
+    pub recent: Denials,
 }
 
 /// A decision that waits for its batch. Dropping it writes the batch, so no decision stays behind.
@@ -54,6 +56,7 @@ impl Recorder {
             masks,
             outbox: Outbox::default(),
             tally: RefCell::default(),
+            recent: Denials::default(),
         }
     }
 
@@ -78,6 +81,7 @@ impl Recorder {
     }
 
     pub fn refuse(self: &Rc<Self>, subject: &Subject, request: Option<Request>, refusal: &Refusal) -> Staged<'_> {
+        self.recent.note(subject, request.map(|request| (request.method, request.path)), refusal);
         let mut staged = self.stage(subject, refusal.decision(request));
         staged.ending.status = request.map(|_| refusal.status.as_u16());
         staged
@@ -110,7 +114,7 @@ impl Recorder {
     }
 
     /// Some APIs take their key in the path, so a placeholder can turn up in what is recorded.
-    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.masks.iter().fold(text.into(), |text, (placeholder, mask)| match text.contains(placeholder) {
             true => text.replace(placeholder, mask).into(),
             false => text,

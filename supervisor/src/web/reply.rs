@@ -119,12 +119,13 @@ impl Reply {
 }
 
 /// What was refused and what to do about it, each as one printable line.
-pub fn words(Refusal { message, fix, .. }: &Refusal, box_name: &str) -> [String; 2] {
+pub fn words(Refusal { message, fix, cause, .. }: &Refusal, box_name: &str) -> [String; 2] {
     let advice = match fix {
         Some(fix) => format!("Fix for box {box_name}: {fix}"),
         None => format!("Box {box_name} allows it"),
     };
-    [format!("agent-box: {message}."), advice].map(|line| config::printable(&line))
+    let ask = if config::amend::lifts(cause) { " To ask for it, see http://policy.local" } else { "" };
+    [format!("agent-box: {message}.{ask}"), advice].map(|line| config::printable(&line))
 }
 
 pub fn reason_phrase(lines: &[String]) -> String {

@@ -149,7 +149,12 @@ impl Session {
             let (manner, mut dialect) = (Manner::of(&request), Dialect::default());
             let outcome = match &session.mode {
                 Mode::Judge(route) => request::forward(route, request, &mut dialect).await,
-                Mode::Explain(refusal) => Err(refusal.clone()),
+                Mode::Explain(refusal) => {
+                    let Connection { supervisor, standing, .. } = &*session.connection;
+                    let asked = Some((request.method().as_str(), request.uri().path()));
+                    supervisor.recorder.recent.note(&standing.subject.borrow(), asked, refusal);
+                    Err(refusal.clone())
+                }
             };
             drop(sending);
             match outcome {
