@@ -26,7 +26,8 @@ fn a_proposal_only_adds_rules_is_bounded_and_stays_text() {
         (good.replace("the task needs it", ""), "say why"),
         (good.replace("the task needs it", &"x".repeat(60_000)), "over 4096 bytes"),
         (api("acess", json!("full")), "unknown key"),
-        (api("tls", json!("skip")), "may not weaken"),
+        // An endpoint with request rules outranks a tunnel.
+        (api("tls", json!("skip")), "adds nothing"),
         (request("GET", "api", "/docs").to_string(), "adds nothing"),
         (request("GET", "api", "/admin").to_string(), "adds nothing"),
         (
