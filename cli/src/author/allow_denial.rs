@@ -43,6 +43,8 @@ pub fn find(paths: &Paths, name: &BoxName, wanted: Option<&str>) -> Result<Entry
     let mut found: Option<Box<Entry>> = None;
     for item in reader? {
         if let Item::Entry(entry) = item?
+            // Each stream counts its own records.
+            && entry.action.stream() == Stream::Decisions
             && wanted.map_or(is_denial(&entry), |wanted| wanted == id(&entry))
             && found.as_ref().is_none_or(|earlier| earlier.time <= entry.time)
         {
