@@ -99,8 +99,18 @@ fn the_parts_are_in_their_own_limited_cgroup_and_off_the_engines_session() {
             let pid = pid_of(container, part);
             assert_eq!(cgroup(pid), beside, "{part}");
             assert_eq!(proc_status(pid, "NSsid"), proc_status(pid, "NSpid"), "{part}");
-            for fd in 0..3 {
-                assert!(fs::read_link(format!("/proc/{pid}/fd/{fd}")).unwrap().ends_with("null"), "{part}");
+            let [stdin, stdout, stderr] = [0, 1, 2].map(|fd| fs::read_link(format!("/proc/{pid}/fd/{fd}")).unwrap());
+            assert!(stdin.ends_with("null") && stdout.ends_with("null"), "{part}");
+            if pid == pid_of(container, "keeper") {
+                assert!(stderr.ends_with("null"), "{stderr:?}");
+            } else {
+                // The others' diagnostics go to the keeper, by a pipe that is not the engine's.
+                let holds = |pid| {
+                    let mut open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+                    open.any(|fd| fs::read_link(fd.path()).is_ok_and(|link| link == stderr))
+                };
+                assert!(stderr.to_string_lossy().starts_with("pipe:"), "{part} {stderr:?}");
+                assert!(holds(pid_of(container, "keeper")) && !holds(container.pid()), "{part}");
             }
         }
         assert_eq!(namespace(pid_of(container, "keeper"), "net"), namespace("self", "net"));
