@@ -19,6 +19,8 @@ await() {
 
 control_plane() {
     ip address add $address/32 dev lo
+    # The lab has no default route, and a connection needs one before kube-proxy's rules see it.
+    ip route add 10.96.0.0/24 dev lo src $address
     openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=cluster -addext "subjectAltName=IP:$address,IP:10.96.0.1" \
         -keyout key.pem -out cert.pem 2>/dev/null
     echo 'lab-token,admin,admin,system:masters' >tokens

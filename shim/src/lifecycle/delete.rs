@@ -12,6 +12,7 @@ use rustix::process::Signal;
 
 use super::Runtime;
 use crate::process::{boot, has_ended};
+use crate::spec::is_podmans;
 use crate::state::{BOOT, Container, Status};
 
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
@@ -30,7 +31,17 @@ impl Runtime {
             "cannot delete container {id}: it is {status}; stop it first, or use --force"
         );
         container.destroy()?;
+        if is_podmans(&container.state.bundle) {
+            self.remove_forgotten();
+        }
         self.sweep()
+    }
+
+    /// Podman removes a container whose conmon was killed, bundle and all, without calling `delete`. One that cannot be
+    /// removed now is tried again, and is no fault of the container that was asked for.
+    fn remove_forgotten(&self) {
+        let is_forgotten = |it: &Container| it.state.bundle.try_exists().is_ok_and(|is| !is) && it.workload().is_none();
+        self.containers().into_iter().flatten().filter(is_forgotten).for_each(|container| drop(container.destroy()));
     }
 
     /// A rootless user's run folders outlast a restart of the machine, which their engine's state does not.

@@ -115,6 +115,10 @@ fn round(
     if door != Door::Ctr {
         drop(lab::Container { engine, id: id.clone() });
     }
+    if (door, victim) == (Door::Podman, Victim::Shim) {
+        // Podman then never calls `delete`, so the next container's does the work.
+        engine.run(test_box, &[], &["true"]).ok();
+    }
     let leftovers = || {
         let files = ["/run", "(", "-lname", &format!("*{id}*"), "-o", "-path", &format!("*{id}/gate.sock"), ")"];
         let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
