@@ -64,6 +64,15 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --features agent-box-lab/soak -- -D warnings
 	shellcheck -x $(SCRIPTS)
+	shellcheck fuzz/run.sh
+	CARGO=$(CARGO) tests/dependencies.sh
+
+# F='glob scrub' picks properties, and each runs for FUZZ_SECONDS. libFuzzer needs a C++ compiler.
+FUZZ_SECONDS ?= 60
+.PHONY: fuzz
+fuzz:
+	tests/setup.sh build
+	CARGO=$(CARGO) fuzz/run.sh $(TARGET) $(FUZZ_SECONDS) $(F)
 
 demo:
 	tests/setup.sh demo

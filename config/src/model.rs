@@ -9,7 +9,7 @@ pub use crate::{
             graphql::KEYS as GRAPHQL_KEYS,
         },
     },
-    glob::{Glob, Set, Step, lower},
+    glob::{Glob, Set, Step, Syntax, escape, lower},
     policy::{
         Parts,
         binary::{Binary, Caller},

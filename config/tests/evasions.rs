@@ -137,3 +137,26 @@ fn what_a_socket_has_begun_is_judged_again() {
     (0..600).for_each(|n| begin(&mut begun, &format!("a{n}")));
     assert!(any.check_begun(target, &begun).is_err());
 }
+
+#[test]
+fn a_push_past_the_limit_of_its_commands_is_refused() {
+    let one = push("/r/git-receive-pack", '2', "refs/heads/a").replace("0000PACK", "");
+    let line = format!("0062{} {} refs/heads/b", "1".repeat(40), "2".repeat(40));
+    let of = |refs| format!("{one}{}0000PACK", line.repeat(refs));
+    let (fits, is_over) = (of(10_000), of(11_000));
+    assert_causes(&grant(&["protocol: git, access: full"]), &[(None, &[&fits]), (Some(BodyTooLarge), &[&is_over])]);
+}
+
+#[test]
+fn a_binary_message_needs_what_text_needs() {
+    let target = &Target::parse("/a").unwrap();
+    let denying = "protocol: websocket, access: read-write, deny_rules: [{method: WEBSOCKET_TEXT, path: /a}]";
+    for (endpoints, is_allowed) in [
+        (&["protocol: websocket, access: read-write"][..], true),
+        (&["protocol: websocket, access: read-only"], false),
+        (&[denying], false),
+        (&[denying, REST], false),
+    ] {
+        assert_eq!(grant(endpoints).message_ruling(target, false, b"a").unwrap().verdict.is_ok(), is_allowed);
+    }
+}

@@ -120,7 +120,7 @@ pub(crate) fn judge(grant: &Grant, sent: Option<&Sent>) -> Result<Passed, Refuse
     let request = Request { method, target, headers, upgrades: *form != Form::Request };
     let ruling = grant.ruling(request, if *form == Form::Request { &body } else { &[] });
     let opened = passed(ruling.verdict?);
-    if matches!(form, Form::Request | Form::Upgrade) {
+    if !form.is_message() {
         return Ok(opened);
     }
     if !ruling.is_plain {
@@ -133,6 +133,13 @@ pub(crate) fn judge(grant: &Grant, sent: Option<&Sent>) -> Result<Passed, Refuse
     message.budgets.retain(|budget| !opened.budgets.contains(budget));
     message.budgets.extend(opened.budgets);
     Ok(message)
+}
+
+impl Form {
+    /// Whether it is sent on an open WebSocket.
+    pub fn is_message(self) -> bool {
+        matches!(self, Self::Text | Self::Binary)
+    }
 }
 
 impl Sent {

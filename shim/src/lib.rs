@@ -26,4 +26,6 @@ pub use lifecycle::{CreateOptions, Runtime};
 pub use netfence::sys::signal;
 pub use process::{Process, has_ended};
 pub use spec::BOX_ANNOTATION;
+#[doc(hidden)]
+pub use spec::Mounts;
 pub use state::{Container, Pids, State, Status};

@@ -129,3 +129,17 @@ fn describe(params: &mut CertificateParams, organisation: &str, common_name: &st
         .distinguished_name
         .push(DnType::CommonName, &common_name[..common_name.floor_char_boundary(MAX_COMMON_NAME)]);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_cached_certificates_each_name_still_gets_one() {
+        let authority = Authority::generate("run").unwrap();
+        for number in (0..=limits::CERTIFICATES).chain([0]) {
+            authority.server_config(&format!("n{number}.example"), false).unwrap();
+            assert!(authority.leaves.borrow().as_ref().unwrap().by_name.len() <= limits::CERTIFICATES);
+        }
+    }
+}

@@ -15,7 +15,7 @@ use wire::{CallId, Channel, FromNetfence, ToNetfence};
 use crate::connection::{self, Accepted};
 use crate::pins::Caller;
 use crate::signals::Signals;
-use crate::{Supervisor, dns, local, readiness};
+use crate::{Supervisor, dns, local, memory, readiness};
 
 /// How many messages are read before open connections get their turn.
 const BURST: usize = 64;
@@ -111,6 +111,7 @@ pub async fn answer(
                 Ok((FromNetfence::Connected { call }, mut sockets)) => {
                     if let Some(connection) = accepted.borrow_mut().remove(&call) {
                         connection.start(sockets.pop());
+                        memory::watch(&supervisor);
                     } else {
                         local::start(&supervisor, call, sockets.pop());
                     }

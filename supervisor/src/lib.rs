@@ -24,6 +24,7 @@ mod ingress;
 mod lifecycle;
 mod limits;
 mod local;
+mod memory;
 mod names;
 mod opening;
 mod pins;
@@ -44,6 +45,17 @@ pub use authority::Authority;
 pub use ingress::listen;
 pub use lifecycle::{Setup, run};
 
+/// For `fuzz/`.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::opening::Opening;
+    pub use crate::scrub::coding::{Coding, Decoder};
+    pub use crate::scrub::{Fit, Scrubber, Stream};
+    pub use crate::web::frames::{Sink, Source};
+    pub use crate::web::resets::Resets;
+    pub use crate::web::tools::Sieve;
+}
+
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
@@ -63,6 +75,7 @@ struct Supervisor {
     digests: pins::Digests,
     ledger: Rc<budget::Ledger>,
     netfence: calls::Netfence,
+    memory: memory::Memory,
     names: names::Names,
     local: local::Local,
     recorder: Rc<recorder::Recorder>,

@@ -108,6 +108,7 @@ pub(crate) fn begin(
         authority,
         dialler: Dialler { resolver, tls, proxy },
         pool: Rc::default(),
+        memory: Default::default(),
         connections: Default::default(),
         sending: Default::default(),
     })

@@ -1,4 +1,4 @@
-//! Every bound on what a workload can make the supervisor hold. `docs/network.md` lists them.
+//! Every bound on what a workload can make the supervisor hold. `docs/limits.md` lists them.
 
 use std::time::Duration;
 
@@ -20,6 +20,11 @@ pub const DIGESTS: usize = 1_024;
 pub const PINNED_BYTES: u64 = 2 << 30;
 /// Upstream connections that wait in the pool.
 pub const IDLE_UPSTREAMS: usize = 1_024;
+
+/// With this much on the heap, requests are refused. The box's parts have 1 GiB between them.
+pub const BUSY_BYTES: usize = 384 << 20;
+/// With this much, connections are ended.
+pub const FULL_BYTES: usize = 576 << 20;
 
 /// The head of a request or a response, or a TLS hello.
 pub const HEAD_BYTES: usize = 128 * 1024;

@@ -1,7 +1,7 @@
 //! The policy in force, which changes when the keeper sends another and when a rule expires.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, SystemTime};
@@ -20,7 +20,7 @@ const CLOCK_CHECK: Duration = Duration::from_secs(1);
 pub struct InForce {
     policy: RefCell<Rc<Policy>>,
     source: RefCell<PolicySource>,
-    open: RefCell<HashMap<u64, Weak<Connection>>>,
+    open: RefCell<BTreeMap<u64, Weak<Connection>>>,
     count: Cell<u64>,
 }
 
@@ -48,6 +48,11 @@ impl InForce {
         self.open.borrow_mut().remove(&key);
     }
 
+    /// Those that are open, oldest first.
+    pub fn connections(&self) -> Vec<Rc<Connection>> {
+        self.open.borrow().values().filter_map(Weak::upgrade).collect()
+    }
+
     /// Returns once a rule has expired.
     pub async fn expiry(&self) {
         let Some(time) = self.get().next_expiry() else { return std::future::pending().await };
@@ -68,8 +73,7 @@ impl Supervisor {
         // A policy takes effect even if this cannot be written, since it may be narrower; decisions carry its hash.
         let loaded = self.policy.source.borrow().recorded_as(Action::Reload, policy.hash());
         self.recorder.event(note.into_iter().fold(loaded, Event::message));
-        let open: Vec<Rc<Connection>> = self.policy.open.borrow().values().filter_map(Weak::upgrade).collect();
-        open.iter().for_each(|connection| connection.judge_again(&policy));
+        self.policy.connections().iter().for_each(|connection| connection.judge_again(&policy));
         Ok(())
     }
 

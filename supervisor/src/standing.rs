@@ -129,12 +129,15 @@ impl Connection {
         self.standing.subject.replace(self.supervisor.subject(&self.caller, &self.host, self.port, policy));
         match self.renewed(policy) {
             Ok(grant) => drop(self.standing.grant.replace(Some(grant))),
-            Err(refusal) => {
-                self.standing.grant.take();
-                self.refuse(None, self.standing.revoked.get_or_init(|| refusal.of_open_connection()));
-                self.standing.task.get().inspect(|task| task.abort());
-            }
+            Err(refusal) => self.end(refusal.of_open_connection()),
         }
+    }
+
+    /// Records why, and resets it.
+    pub fn end(&self, refusal: Refusal) {
+        self.standing.grant.take();
+        self.refuse(None, self.standing.revoked.get_or_init(|| refusal));
+        self.standing.task.get().inspect(|task| task.abort());
     }
 
     fn renewed(&self, policy: &Policy) -> Result<Grant, Refusal> {

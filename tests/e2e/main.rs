@@ -9,6 +9,7 @@ mod credentials;
 mod demo;
 mod export;
 mod fence;
+mod guards;
 mod hosts;
 mod install;
 mod lab;

@@ -26,7 +26,7 @@ pub const GREETING: &str = "220 lab ready\n";
 /// The host whose certificate is self-signed.
 pub const BAD_CERTIFICATE_HOST: &str = "badcert.example.test";
 
-/// Every name that resolves. `*` stands for one label or more.
+/// Every name that has one fixed address. `*` stands for one label or more.
 pub const HOSTS: [(&str, Ipv4Addr); 10] = [
     ("api.example.test", PUBLIC),
     ("other.example.test", OTHER_PUBLIC),

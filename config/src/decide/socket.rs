@@ -54,15 +54,16 @@ impl Grant {
         reader.reads_graphql().then(|| Appetite::whole(reader.limit()))
     }
 
-    /// Decides a client's message on a WebSocket at `target`, unless no rule speaks of such a message.
+    /// Decides a client's message on a WebSocket at `target`, unless no rule speaks of messages there.
+    /// `WEBSOCKET_TEXT` stands for binary ones too, as many servers act on either.
     pub fn message_ruling(&self, target: &Target, is_text: bool, message: &[u8]) -> Option<Ruling> {
         let mut reader = self.socket_reader(target)?;
         if !reader.reads_graphql() {
-            return is_text.then(|| Ruling::plain(self.judge_message(target, &[Action::Http])));
+            return Some(Ruling::plain(self.judge_message(target, &[Action::Http])));
         }
         let actions = match self.rules_socket(target) || reader.could_read_message(message) {
             true => reader.message(is_text, message),
-            false => Ok(Vec::from_iter(is_text.then_some(Action::Http))),
+            false => Ok(vec![Action::Http]),
         };
         let operation = actions.as_deref().ok().and_then(Ruling::names);
         let actions = actions.map_err(|fault| self.case(WEBSOCKET_TEXT, target, true).unreadable(fault));

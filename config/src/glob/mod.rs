@@ -12,7 +12,7 @@ mod parse;
 use std::ops::RangeInclusive;
 
 pub(crate) use index::Prefixes;
-pub(crate) use parse::{Syntax, escape};
+pub use parse::{Syntax, escape};
 
 const WORDS: usize = 8;
 

@@ -7,7 +7,7 @@ use crate::{Invalid, text::clip};
 
 /// What a glob matches, which sets its separator and how far its wildcards reach.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Syntax {
+pub enum Syntax {
     /// A leading `**.` stands for at least one label.
     Host,
     /// A program, or the path of a request rule.
@@ -42,7 +42,7 @@ impl Syntax {
 }
 
 /// The glob that matches exactly `text`.
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
         if "*?[]{}\\".contains(c) {
@@ -54,7 +54,7 @@ pub(crate) fn escape(text: &str) -> String {
 }
 
 impl Glob {
-    pub(crate) fn parse(pattern: &str, syntax: Syntax) -> Result<Self, Invalid> {
+    pub fn parse(pattern: &str, syntax: Syntax) -> Result<Self, Invalid> {
         compile(pattern, syntax).map_err(|fix| Invalid::new(format!("`{}` is not a glob: {fix}", clip(pattern))))
     }
 

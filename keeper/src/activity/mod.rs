@@ -18,9 +18,10 @@ use records::{Action, Event, attribute};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use wire::{Activity, Channel, ProgramStart, Stdio};
+#[doc(hidden)]
+pub use {denials::Denials, lines::Lines};
 
-use self::denials::{Denial, Denials};
-use self::lines::Lines;
+use self::denials::Denial;
 use crate::Desk;
 
 /// Program starts gather in their socket for this long, so that a busy script does not wake the keeper for each.

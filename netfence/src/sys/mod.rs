@@ -1,5 +1,6 @@
 //! System calls that no library wraps safely.
 
+mod heap;
 mod memory;
 mod notify;
 mod process;
@@ -8,6 +9,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+pub use heap::heap_bytes;
 pub use memory::{wipe_freed_memory, wipe_variables};
 pub use notify::{Answer, Call, Listener, Notification};
 pub use process::{close_all_but, exit, fork, inherited, process_and_parent, reset_signals, signal};

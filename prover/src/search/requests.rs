@@ -53,7 +53,7 @@ impl Trial<'_, '_> {
         let requests = methods.iter().copied().chain([&*other]).map(|method| (method, Form::Request));
         let forms = [Form::Upgrade, Form::Text, Form::Binary].into_iter().filter(|_| has_protocols);
         for (method, form) in requests.chain(forms.map(|form| ("GET", form))) {
-            let applies = |listed| covers(listed, method) || (listed == WEBSOCKET_TEXT && form == Form::Text);
+            let applies = |listed| covers(listed, method) || (listed == WEBSOCKET_TEXT && form.is_message());
             let live: Vec<usize> = live.iter().copied().filter(|at| listed(at).is_none_or(applies)).collect();
             site.work.spend(live.len())?;
             if live.iter().any(|at| site.opens(*at)) {

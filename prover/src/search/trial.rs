@@ -138,7 +138,7 @@ impl Trial<'_, '_> {
         let (site, start) = (self.site, &probe.start);
         let has_git = self.protocols.contains(&Protocol::Git);
         let fetches: Vec<Action> = readings(self.target).filter(|_| has_git).flat_map(dumb_fetches).collect();
-        let methods = [&*start.method].into_iter().chain((start.form == Form::Text).then_some(WEBSOCKET_TEXT));
+        let methods = [&*start.method].into_iter().chain(start.form.is_message().then_some(WEBSOCKET_TEXT));
         let heads = methods
             .flat_map(|method| readings(self.target).map(move |path| Head { method, path, query: &start.query }));
         let actions = || [&Action::Http].into_iter().chain(&probe.actions).chain(&fetches);

@@ -37,6 +37,7 @@ use netfence::confine::Identity;
 use netfence::files::{FileRules, MINIMUM_ABI, UNIX_SOCKET_ABI};
 pub use network::{Network, refuse_joining_a_box};
 use oci_spec::runtime::{Mount, Spec};
+pub use places::Mounts;
 pub use pod::{Role, admit_pod, container_name, hide_tokens, joins};
 pub use profile::{Profile, variable as process_variable};
 pub use refuse::{refuse_descriptors, refuse_rights};

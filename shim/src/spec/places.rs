@@ -36,7 +36,10 @@ pub struct Mounts(Vec<HostMount>);
 
 impl Mounts {
     pub fn read() -> Result<Self> {
-        let table = fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
+        Ok(Self::parse(&fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?))
+    }
+
+    pub fn parse(table: &[u8]) -> Self {
         let parse = |line: &[u8]| {
             let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
             let (&[_, _, device, root, point, flags, ..], &[.., kind, _, options]) = (&fields[..], &fields[..]) else {
@@ -52,7 +55,11 @@ impl Mounts {
                 options: unescape(options),
             })
         };
-        Ok(Self(table.split(|byte| *byte == b'\n').filter_map(parse).collect()))
+        Self(table.split(|byte| *byte == b'\n').filter_map(parse).collect())
+    }
+
+    pub fn points(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|mount| mount.point.as_path())
     }
 
     /// `path` has no link in it.

@@ -2,6 +2,7 @@
 
 mod budget;
 mod credential;
+mod guard;
 mod signing;
 
 use std::error::Error;

@@ -90,6 +90,7 @@ impl Decoder {
     }
 
     /// The next part of what the input so far decodes to. It may be empty.
+    #[expect(clippy::should_implement_trait, reason = "more input lets it go on")]
     pub fn next(&mut self) -> Result<Option<Bytes>, Unreadable> {
         let state = match (&mut self.state, self.input.first()) {
             (Some(state), _) => state,

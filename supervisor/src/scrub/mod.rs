@@ -3,7 +3,7 @@
 //! `search` finds each `form` of a secret, and [`Stream`] does so across the borders of chunks. A `response` passes
 //! through its `coding`, the `messages` that it is made of, that stream, and its `range`, in that order.
 
-mod coding;
+pub mod coding;
 mod form;
 mod messages;
 mod range;

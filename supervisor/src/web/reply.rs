@@ -144,8 +144,9 @@ fn poll_relayed(body: &mut Incoming, exchange: &mut Exchange, context: &mut Cont
     polled.map_err(|fault| {
         exchange.record(&connection.scrubbed(fault.refusal(&connection.place())));
         let Fault::Cut(error) = fault else { return Reason::INTERNAL_ERROR.into() };
-        // These two would tell the client that all is well, or that nothing happened.
-        let is_honest = |reason: &Reason| ![Reason::NO_ERROR, Reason::REFUSED_STREAM].contains(reason);
+        // These would tell the client that all is well, that nothing happened, or that the fault is its own.
+        let is_honest =
+            |reason: &Reason| ![Reason::NO_ERROR, Reason::REFUSED_STREAM, Reason::PROTOCOL_ERROR].contains(reason);
         let reason = source_of::<h2::Error>(&error).and_then(h2::Error::reason).filter(is_honest);
         reason.unwrap_or(Reason::INTERNAL_ERROR).into()
     })

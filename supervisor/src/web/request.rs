@@ -78,6 +78,7 @@ pub async fn forward(
 
     let attempt = async {
         check_envelope(route, &head)?;
+        connection.supervisor.memory.admit()?;
         let target = target.as_ref().map_err(Clone::clone)?;
         let judged = config::Request { method: record.method, target, headers: &head.headers, upgrades };
         let grant = read_enough(connection, judged, &mut upload).await?;

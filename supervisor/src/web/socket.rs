@@ -51,6 +51,8 @@ struct Outbound<'a, R, W, C> {
     client: &'a Mutex<Sink<C>>,
     /// Those that the current message spends.
     budgets: Vec<Arc<Budget>>,
+    /// Whether a message has begun, and whether it is text.
+    in_message: bool,
     is_text: bool,
 }
 
@@ -59,7 +61,17 @@ pub async fn relay(route: &Route, request: &Underway, client: impl Stream, serve
     let ((from_client, to_client), (from_server, to_server)) = (split(client), split(server));
     let client = &Mutex::new(Sink::new(to_client));
     let (source, server) = (Source::new(from_client), Sink::new(to_server));
-    let outbound = Outbound { route, request, target, source, server, client, budgets: Vec::new(), is_text: false };
+    let outbound = Outbound {
+        route,
+        request,
+        target,
+        source,
+        server,
+        client,
+        budgets: Vec::new(),
+        in_message: false,
+        is_text: false,
+    };
     let inbound = async {
         let _ = inbound::carry(&route.connection, Source::new(from_server), client).await;
         client.lock().await.shutdown().await;
@@ -90,7 +102,9 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
     }
 
     async fn message(&mut self) -> Result<(), Stop> {
+        self.in_message = false;
         let mut head = self.data_head(false).await?;
+        self.in_message = true;
         self.is_text = head.0.opcode == OpCode::Data(Data::Text);
         let grant = self.route.connection.grant()?;
         if grant.message_appetite(self.target).is_some() {
@@ -226,7 +240,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, C: AsyncWrite + Unpin> Outboun
     }
 
     fn record<'a>(&'a self, operation: Option<&'a str>) -> records::Request<'a> {
-        let method = if self.is_text { "WEBSOCKET_TEXT" } else { "WEBSOCKET_FRAME" };
+        let method = if self.in_message { "WEBSOCKET_TEXT" } else { "WEBSOCKET_FRAME" };
         records::Request { operation, ..describe(self.route, method, self.target.path()) }
     }
 }

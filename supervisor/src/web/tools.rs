@@ -118,6 +118,13 @@ mod tests {
     }
 
     #[test]
+    fn a_message_past_the_limit_is_refused() {
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, "application/json".parse().unwrap())]);
+        let mut sieve = Sieve { held: vec![b' '; limits::TOOL_LIST_BYTES - 1], ..Sieve::of(&headers).unwrap() };
+        assert!(sieve.feed(b" ", &|_| true).is_ok() && sieve.feed(b" ", &|_| true).is_err());
+    }
+
+    #[test]
     fn each_event_passes_as_it_ends_however_the_stream_is_cut() {
         for (end, step) in ["\n", "\r\n", "\r"].into_iter().flat_map(|end| [(end, 1), (end, 5), (end, 999)]) {
             let stream = |data: &str| format!("data: 1\n\nid: 7\ndata: {data}\n\n: ping\n");

@@ -19,12 +19,12 @@ const TOOLS: &str = "/var/cache/agent-box-lab/conda/envs/protocols";
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/protocols/scripts");
 const ORIGIN: &str = "origin.example.test";
 
-fn tool(name: &str) -> String {
+pub fn tool(name: &str) -> String {
     format!("{TOOLS}/bin/{name}")
 }
 
 /// A box in which any program may reach these endpoints, each written without its braces.
-fn allowing(endpoints: &[&str]) -> TestBox {
+pub fn allowing(endpoints: &[&str]) -> TestBox {
     let endpoints = endpoints.join("}, {");
     TestBox::new(&format!(
         "version: 1\nnetwork_policies:\n  test:\n    endpoints: [{{{endpoints}}}]\n    binaries: [{{path: '/**'}}]\n"
@@ -52,7 +52,7 @@ pub fn peak_mib(test_box: &TestBox) -> u64 {
 }
 
 /// Engine flags that mount the tools and the scripts.
-fn mounts() -> [String; 2] {
+pub fn mounts() -> [String; 2] {
     [format!("-v{TOOLS}:{TOOLS}:ro"), format!("-v{SCRIPTS}:/scripts:ro")]
 }
 

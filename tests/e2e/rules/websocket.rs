@@ -8,7 +8,7 @@ use lab::wait_until;
 use super::{Origin, assert_logged, assert_no_value_recorded, logs};
 
 #[test]
-fn text_passes_only_where_a_rule_allows_it() {
+fn text_or_binary_passes_only_where_a_rule_allows_it() {
     let origin = Origin::start();
     let test_box = origin.allowing(&[
         "protocol: websocket, access: read-write, deny_rules: [{method: WEBSOCKET_TEXT, path: /echo/admin}]",

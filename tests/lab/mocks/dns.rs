@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
-use lab::mock::{Logged, Query};
+use lab::mock::{self, Logged, Query};
 use lab::net;
 use tokio::net::UdpSocket;
 
@@ -33,6 +33,10 @@ fn answer(packet: &[u8]) -> Result<Vec<u8>> {
     for query in &request.queries {
         let name = query.name.to_ascii().trim_end_matches('.').to_lowercase();
         match address_of(&name) {
+            _ if let Some(answers) = treacherous(&name) => {
+                let asked_for = answers.into_iter().filter(|data| data.record_type() == query.query_type);
+                reply.add_answers(asked_for.map(|data| Record::from_rdata(query.name.clone(), 0, data)));
+            }
             None => reply.metadata.response_code = ResponseCode::NXDomain,
             Some(address) if query.query_type == RecordType::A => {
                 reply.add_answer(Record::from_rdata(query.name.clone(), 60, RData::A(address.into())));
@@ -42,6 +46,17 @@ fn answer(packet: &[u8]) -> Result<Vec<u8>> {
         Query { name, kind: query.query_type.to_string() }.log()?;
     }
     Ok(reply.add_queries(request.queries).to_vec()?)
+}
+
+/// Names that lead to the link-local mock at second sight.
+fn treacherous(name: &str) -> Option<Vec<RData>> {
+    let [public, forbidden] = [net::PUBLIC, net::LINK_LOCAL].map(|address| RData::A(address.into()));
+    let was_asked = || mock::queries(name).iter().any(|query| query.kind == "A");
+    match name.strip_suffix(".example.test")? {
+        "mixed" => Some(vec![public, forbidden]),
+        "mapped" => Some(vec![RData::AAAA(net::LINK_LOCAL.to_ipv6_mapped().into())]),
+        labels => labels.ends_with(".rebind").then(|| vec![if was_asked() { forbidden } else { public }]),
+    }
 }
 
 fn address_of(name: &str) -> Option<Ipv4Addr> {

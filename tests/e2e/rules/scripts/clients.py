@@ -51,9 +51,10 @@ async def text():
     await (await peer.ping())
     await peer.close()
     for path, words in [("quiet", "is read-only"), ("admin", "denies WEBSOCKET_TEXT")]:
-        peer = await greeted(path)
-        await peer.send("hunter2")
-        await closes(peer, words)
+        for message in ["hunter2", b"hunter2"]:
+            peer = await greeted(path)
+            await peer.send(message)
+            await closes(peer, words)
     peer = await greeted("open")
     peer.transport.write(b"\x80\x81\0\0\0\0x")  # The end of a message that never began.
     await closes(peer, "frames")
