@@ -15,8 +15,10 @@ tests/setup.sh vm
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$work/files/bin"
-for program in agent-box lab; do strip -o "$work/files/bin/$program" "$built/$program"; done
+for program in agent-box containerd-shim-agent-box-v1; do strip -o "$work/$program" "$built/$program"; done
+strip -o "$work/files/bin/lab" "$built/lab"
 cp -r tests/vm "$work/files/"
+mv "$(packaging/pack.sh deb "$work" "$work" 1)" "$work/files/vm/agent-box.deb"
 tar -C "$work/files" --owner=0 --group=0 --mode=a+rX -cf "$work/files.tar" bin vm
 
 for suite; do

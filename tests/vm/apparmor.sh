@@ -26,6 +26,7 @@ expect "in a box only the workload's own are, from any thread" 'ECONNREFUSED ECO
 kill "$listener"
 
 check_cgroups --system
+check_freeze
 check_removal --system
 expect 'a profile that is not loaded stops the box' '.*AppArmor.*' sh -c \
     '! docker run --rm --runtime agent-box --security-opt apparmor=missing stock true'

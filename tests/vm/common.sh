@@ -7,6 +7,7 @@ limits=(--memory 64m --memory-swap 64m --pids-limit 100)
 failures=0
 echo 'nameserver 10.99.0.53' >/etc/resolv.conf
 systemctl start dbus
+dpkg --install /usr/local/vm/agent-box.deb || exit
 
 # expect WHAT PATTERN COMMAND...: the command succeeds, and all of its output matches the extended regular expression.
 expect() {
@@ -44,7 +45,7 @@ start_docker() {
     local layer
     mkdir -p /etc/docker
     jq -n '{"exec-opts": ["native.cgroupdriver=systemd"], iptables: false, "ip-masq": false,
-        runtimes: {"agent-box": {path: "/usr/local/bin/agent-box"}}}'" + $1" >/etc/docker/daemon.json
+        runtimes: {"agent-box": {path: "/usr/bin/agent-box"}}}'" + $1" >/etc/docker/daemon.json
     systemctl start docker
     tar -C "$rootfs" -c etc/debian_version | docker import --change 'ENV PATH=/usr/bin' - stock >/dev/null
     layer=$(docker image inspect -f '{{.GraphDriver.Data.UpperDir}}' stock)
@@ -101,6 +102,17 @@ check_cgroups() {
     expect 'a process past the memory limit is killed' '.*137' engine exec box \
         sh -c 'dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?'
     expect 'and the box runs on' running engine inspect -f '{{.State.Status}}' box
+}
+
+check_freeze() {
+    local events
+    events=$(cgroup_of "$(pid_of workload)")/cgroup.events
+    kill -STOP "$(pid_of supervisor)"
+    expect 'a silent supervisor freezes the workload' 'frozen 1' eventually grep 'frozen 1' "$events"
+    expect 'status says so' '.* frozen .*' as_owner agent-box status
+    kill -CONT "$(pid_of supervisor)"
+    expect 'and it resumes when that answers' 'frozen 0' eventually grep 'frozen 0' "$events"
+    expect 'exec works again' '' eventually engine exec box true
 }
 
 leftovers() {

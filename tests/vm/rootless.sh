@@ -16,11 +16,12 @@ as_owner() {
 engine() { as_owner podman "$@"; }
 expect 'Podman uses systemd' systemd engine info -f '{{.Host.CgroupManager}}'
 stop_if_wrong
-expect 'a box starts' '[0-9a-f]+' engine --runtime /usr/local/bin/agent-box run -d --name box "${limits[@]}" \
+expect 'a box starts' '[0-9a-f]+' engine --runtime /usr/bin/agent-box run -d --name box "${limits[@]}" \
     --userns keep-id --rootfs "$rootfs" sleep infinity
 expect 'so does a container under runc' '[0-9a-f]+' engine --runtime runc run -d --name plain --rootfs "$rootfs" sleep infinity
 stop_if_wrong
 check_main_job
 check_cgroups --user
+check_freeze
 check_removal --user
 finish
