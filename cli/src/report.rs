@@ -107,6 +107,7 @@ fn gather(args: &Args, paths: &Paths) -> Result<Report> {
     }
     ensure!(!boxes.is_empty(), "no box has records in {}: check the user", paths.journals().display());
     if let Some(file) = args.against.as_ref().filter(|path| !path.is_dir()) {
+        fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
         ensure!(boxes.len() == 1, "{} is no folder, so it is one box's policy: name that box", file.display());
     }
     let start = boxes.iter().filter_map(|(_, history)| history.start()).min();

@@ -15,8 +15,8 @@ use super::{Recorder, StagedPermit};
 pub struct Trace {
     recorder: Rc<Recorder>,
     span: Option<Span>,
-    /// That of a request's connection, to which its bytes are added.
-    within: Option<Rc<Trace>>,
+    /// That of a request's connection, which ends after it. Each byte counts in one span only, so that they add up.
+    _within: Option<Rc<Trace>>,
     pub status: Cell<Option<u16>>,
     pub sent: Counter,
     pub received: Counter,
@@ -50,7 +50,7 @@ impl Trace {
 
     fn new(recorder: &Rc<Recorder>, span: Option<Span>, within: Option<Rc<Self>>) -> Rc<Self> {
         let (status, sent, received, has_failed) = Default::default();
-        Rc::new(Self { recorder: recorder.clone(), span, within, status, sent, received, has_failed })
+        Rc::new(Self { recorder: recorder.clone(), span, _within: within, status, sent, received, has_failed })
     }
 }
 
@@ -63,10 +63,6 @@ impl StagedPermit<'_> {
 impl Drop for Trace {
     fn drop(&mut self) {
         let (sent, received) = (self.sent.0.get(), self.received.0.get());
-        if let Some(within) = &self.within {
-            within.sent.add(sent);
-            within.received.add(received);
-        }
         let ending = Ending { status: self.status.get(), sent, received, has_failed: self.has_failed.get() };
         self.recorder.end_span(self.span.take(), ending);
     }

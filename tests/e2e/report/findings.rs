@@ -101,3 +101,13 @@ fn the_workloads_text_stays_text_in_a_terminal_and_in_a_browser() {
         assert!(!dom.contains(foreign) && !fs::read_to_string(&page).unwrap().contains(foreign), "{foreign}: {dom}");
     }
 }
+
+#[test]
+fn each_byte_counts_once() {
+    let test_box = TestBox::new(POLICY);
+    let script = format!("{CURL} -d 12345 https://api.example.test/bytes/70000");
+    assert_eq!(Engine::Docker.sh(&test_box, &script).ok(), "200");
+    let report: Value = serde_json::from_str(&exits(0, &["report", test_box.name(), "--json"]).stdout).unwrap();
+    assert_eq!(["bytes_sent", "bytes_received"].map(|key| &report["boxes"][0][key]), [5, 70000]);
+    exits(2, &["report", "--against", "/no/such/folder"]).fails_with("cannot read /no/such/folder");
+}
