@@ -31,10 +31,14 @@ pub fn load_filter(program: &[u8]) -> io::Result<()> {
 }
 
 /// Adds a filter whose held calls go to the returned listener. Once the listener has read a call, only a fatal signal
-/// interrupts it, so a call is never acted on twice.
+/// interrupts it, so a call is never acted on twice. From Linux 7.4, a call that is interrupted before then restarts.
 pub fn load_filter_with_listener(program: &[u8]) -> io::Result<OwnedFd> {
-    let listener =
-        seccomp(program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)?;
+    const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let listener = match seccomp(program, flags | RESTART_BEFORE_RECV) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => seccomp(program, flags),
+        result => result,
+    }?;
     // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
     Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
 }
