@@ -41,6 +41,10 @@ impl Clerk {
         let [mut beat, mut counted, mut swept] = [Instant::now(); 3];
         let is_due = |last: &mut Instant, period| (last.elapsed() >= period).then(|| *last = Instant::now()).is_some();
         self.sweep(false);
+        // A reader expects the default interval until a heartbeat states another.
+        if self.records.heartbeat > Records::default().heartbeat {
+            self.desk.book().heartbeat(self.records.heartbeat.as_secs());
+        }
         while !self.desk.wait_for_end(TICK) {
             if is_due(&mut counted, COUNTS) {
                 self.desk.book().write_counts();

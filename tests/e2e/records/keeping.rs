@@ -107,6 +107,13 @@ fn a_crash_leaves_a_gap_and_is_no_edit() {
 }
 
 #[test]
+fn a_slow_heartbeat_is_announced_before_it_could_be_missed() {
+    let test_box = TestBox::new(POLICY).config("[records]\nheartbeat = '1h'");
+    Engine::Docker.sh(&test_box, "true").ok();
+    assert_eq!(fields_of(&test_box, "heartbeat")[0]["interval"], 3600);
+}
+
+#[test]
 fn a_flood_evicts_nothing_recent_and_a_full_journal_denies() {
     let test_box = TestBox::new(POLICY).config("[records]\nmax_size = '1MiB'");
     let (container, mark) = (Engine::Docker.detach(&test_box, &[], IDLE), unique("full"));
