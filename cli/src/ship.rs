@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use config::{BoxName, printable};
 use keeper::ship::{Couriers, Summary};
 use keeper::{Definition, Paths};
+use records::Key;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +37,11 @@ fn ship(name: &BoxName, paths: &Paths) -> Result<BTreeSet<String>> {
     let definition = Definition::load(paths, name.clone())?;
     let (mut shipped, mut faults) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
     let mut stuck = BTreeSet::new();
+    let has_crashed = |run: &PathBuf| !records::is_live(run) && records::is_open(run);
+    for run in records::sorted_children(&paths.journal(name.as_str(), ""))?.into_iter().filter(has_crashed) {
+        let closed = Key::read(&paths.data).and_then(|key| records::recover(&run, &key.into()));
+        faults.extend(closed.err().map(|error| format!("cannot record a run's crash: {error}")));
+    }
     for Summary { label, runs, lost, failure } in Couriers::new(paths, &definition)?.settle() {
         faults.extend(lost.map(|(count, why)| format!("{count} for [telemetry.{label}] will not arrive: {why}")));
         if let Some(why) = failure {

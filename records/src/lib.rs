@@ -29,7 +29,7 @@ pub mod transcode;
 mod verify;
 mod writer;
 
-pub use book::{Book, amend};
+pub use book::{Book, amend, is_open, recover};
 pub use cursor::{Batch, Cursor};
 pub use decision::{Connection, Decision, Pod, Reason, Request, RunInfo, Verdict, Visitor};
 pub use entry::Entry;

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
 use crate::decision::RunInfo;
-use crate::stream::{Stream, about, if_present};
+use crate::stream::{Stream, about, box_of, if_present};
 use crate::writer::Progress;
 
 const KEY: &str = "signing.key";
@@ -158,14 +158,18 @@ pub struct Checkpoint {
     pub(crate) signed: Signed,
     pub(crate) run_dir: PathBuf,
     pub(crate) unsynced: Vec<PathBuf>,
+    pub(crate) is_first: bool,
 }
 
 impl Checkpoint {
     /// Syncs the records first, or a power cut could leave a signature for what never reached the disk.
     pub fn store(self) -> io::Result<()> {
-        for path in &self.unsynced {
-            if_present(File::open(path).and_then(|file| file.sync_data())).map_err(about("sync", path))?;
-        }
-        self.signed.store(&Seal::path(&self.run_dir), true)
+        let sync = |path: &PathBuf| {
+            if_present(File::open(path).and_then(|file| file.sync_data())).map(drop).map_err(about("sync", path))
+        };
+        self.unsynced.iter().try_for_each(sync)?;
+        self.signed.store(&Seal::path(&self.run_dir), true)?;
+        // Only now, or a power cut could leave a run that is counted and missing.
+        if self.is_first { sync(&Newest::path(box_of(&self.run_dir))) } else { Ok(()) }
     }
 }

@@ -69,7 +69,11 @@ impl Segment {
         let name = path.file_name()?.to_str()?;
         let (stream, number) = name.strip_prefix("records-")?.strip_suffix(".jsonl")?.split_once('-')?;
         let (stream, number) = (Stream::ALL.into_iter().find(|it| it.as_str() == stream)?, number.parse().ok()?);
-        (stream.path(path.parent()?, number) == path).then(|| Self { stream, number, path: path.to_owned() })
+        (number > 0 && stream.path(path.parent()?, number) == path).then(|| Self {
+            stream,
+            number,
+            path: path.to_owned(),
+        })
     }
 }
 

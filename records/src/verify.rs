@@ -1,10 +1,11 @@
 //! Checks a box's records against their chains and the host's signatures.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::de::DeserializeOwned;
 
 use crate::chain::Head;
@@ -52,10 +53,17 @@ pub fn verify(box_dir: &Path, key: PublicKey) -> io::Result<BoxCheck> {
         check.faults.push(format!("{} does not name this box's newest run", Newest::path(box_dir).display()));
     }
 
+    check.faults.extend(edited_policies(box_dir)?);
+
     let mut numbers = BTreeMap::new();
     for dir in sorted_children(&box_dir.join("runs"))?.into_iter().filter(|dir| dir.is_dir()) {
         let mut run = RunCheck { run: name_of(&dir), ..RunCheck::default() };
         let is_live = is_live(&dir);
+        // A power cut came before anything was synced. Had the run been counted by then, it shows as missing.
+        if sorted_children(&dir)?.iter().all(|path| is_empty(path)) {
+            check.runs.extend((!is_live).then_some(run));
+            continue;
+        }
         let seal = signed::<Seal>(&Seal::path(&dir), key, &mut run.faults)?;
         match seal.filter(|seal| seal.run.run == run.run && seal.run.box_name == name) {
             Some(seal) => {
@@ -63,7 +71,7 @@ pub fn verify(box_dir: &Path, key: PublicKey) -> io::Result<BoxCheck> {
                 run.check(&dir, &seal, taken.cuts.get(&run.run).unwrap_or(&Marks::new()), is_live)?;
             }
             // It is starting.
-            None if run.faults.is_empty() && (is_live || sorted_children(&dir)?.is_empty()) => continue,
+            None if run.faults.is_empty() && is_live => continue,
             None => run.faults.push("it has no seal of its own".into()),
         }
         check.runs.push(run);
@@ -83,6 +91,23 @@ pub fn verify(box_dir: &Path, key: PublicKey) -> io::Result<BoxCheck> {
         }
     }
     Ok(check)
+}
+
+fn is_empty(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
+}
+
+/// Records name a policy by the hash under which it is kept. A power cut can leave one empty.
+fn edited_policies(box_dir: &Path) -> io::Result<Vec<String>> {
+    let mut faults = Vec::new();
+    for path in sorted_children(&box_dir.join("policies"))?.into_iter().filter(|path| !is_empty(path)) {
+        if let Some(hash) = name_of(&path).strip_suffix(".yaml")
+            && hash != hex::encode(digest(&SHA256, &fs::read(&path).map_err(about("read", &path))?))
+        {
+            faults.push(format!("{} was edited", path.display()));
+        }
+    }
+    Ok(faults)
 }
 
 fn signed<T: DeserializeOwned>(path: &Path, key: PublicKey, faults: &mut Vec<String>) -> io::Result<Option<T>> {
@@ -111,7 +136,11 @@ impl RunCheck {
             let awaited = [last, before_crash].into_iter().flatten().filter(is_ahead).map(|mark| mark.head).collect();
             let mut walk = Walk { head: cut.head, awaited, is_torn: false, faults: Vec::new() };
             let mut number = cut.segment;
-            for segment in all.iter().filter(|it| it.stream == stream && it.number > cut.segment) {
+            for segment in all.iter().filter(|it| it.stream == stream) {
+                if segment.number <= cut.segment {
+                    walk.faults.push(format!("{} is there, though retention removed it", name_of(&segment.path)));
+                    continue;
+                }
                 if segment.number > number + 1 {
                     walk.faults.push(format!("{} was removed", name_of(&stream.path(dir, number + 1))));
                 }

@@ -106,6 +106,36 @@ fn a_crash_is_no_edit_and_hides_none() {
 }
 
 #[test]
+fn a_power_cut_before_the_first_checkpoint_is_a_crash_but_emptying_a_counted_run_is_not() {
+    let host = Host::new(Limits::NONE);
+    host.run("r1", 1);
+    let latest = host.dir().join("latest");
+    let synced = fs::read(&latest).unwrap();
+    drop(host.begin("r2"));
+    sorted_children(&host.run_dir("r2")).unwrap().iter().for_each(|file| fs::write(file, "").unwrap());
+    assert!(host.faults().contains("run number 2 (r2) is missing"), "{}", host.faults());
+    fs::write(&latest, synced).unwrap();
+    assert_eq!(host.faults(), "");
+    host.run("r3", 1);
+    assert_eq!((host.faults().as_str(), host.verify().runs.len()), ("", 3));
+}
+
+#[test]
+fn a_file_before_the_first_and_an_edited_policy_show() {
+    let host = Host::new(Limits::NONE);
+    host.run("r1", 1);
+    let abc = host.dir().join("policies/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad.yaml");
+    fs::create_dir(abc.parent().unwrap()).unwrap();
+    fs::write(&abc, "abc").unwrap();
+    assert_eq!(host.faults(), "");
+    fs::write(&abc, "abd").unwrap();
+    fs::copy(host.file("r1", Stream::Decisions), Stream::Decisions.path(&host.run_dir("r1"), 0)).unwrap();
+    for fault in ["000000.jsonl was added", "15ad.yaml was edited"] {
+        assert!(host.faults().contains(fault), "{}", host.faults());
+    }
+}
+
+#[test]
 fn an_ended_run_takes_a_late_record() {
     let host = Host::new(Limits::NONE);
     host.run("r1", 1);
@@ -137,8 +167,10 @@ fn retention_takes_old_decisions_first_and_accounts_for_each() {
     );
 
     let oldest = segments(&host.run_dir("r1")).unwrap().into_iter().find(|it| it.stream == Stream::Decisions);
-    fs::remove_file(oldest.unwrap().path).unwrap();
-    assert!(host.faults().contains(".jsonl was removed"), "{}", host.faults());
+    fs::rename(oldest.unwrap().path, host.file("r1", Stream::Decisions)).unwrap();
+    for fault in [".jsonl was removed", "000001.jsonl is there, though retention removed it"] {
+        assert!(host.faults().contains(fault), "{}", host.faults());
+    }
 }
 
 #[test]
@@ -169,8 +201,11 @@ fn a_flood_becomes_counts_that_add_up_and_permits_go_on() {
         run.book.relay(br#"{"resourceMetrics":[]}"#, 1);
     }
     run.write(&[allowed()]);
+    let rare = [Action::Finding, Action::Diagnostic, Action::FileDenial];
+    rare.iter().for_each(|action| run.book.record(&Event::new(*action)));
     run.end();
     let entries = host.entries();
+    assert!(rare.iter().all(|action| entries.iter().any(|entry| entry.action == *action)), "{entries:#?}");
     for action in ["request", "program_start"] {
         let written = entries.iter().filter(|entry| entry.action.as_str() == action).count() as u64;
         let counts = entries.iter().filter(|entry| entry.field(attribute::COUNTED).is_some_and(|it| it == action));

@@ -157,6 +157,8 @@ impl Courier {
     fn earlier_batch(&mut self, post: &Post, journal: Option<&Desk>) -> Result<bool, Setback> {
         let Some(run) = self.earlier.front() else { return Ok(false) };
         let run_dir = self.runs.join(run);
+        // A crashed run has yet to get the gap record that closes it.
+        let is_closed = !records::is_open(&run_dir);
         if !records::is_live(&run_dir)
             && let Some(mut debt) = Debt::open(&self.folder, run, false)?
         {
@@ -171,7 +173,9 @@ impl Courier {
                 debt.account.loss = None;
             }
             self.summary.runs.push(debt.run.clone());
-            debt.close();
+            if is_closed {
+                debt.close();
+            }
         }
         self.earlier.pop_front();
         Ok(true)

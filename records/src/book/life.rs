@@ -66,6 +66,7 @@ impl Book {
             seal,
             sealed: None,
             lanes: Default::default(),
+            quotas: Default::default(),
             counts: Default::default(),
             decisions_since: Instant::now(),
             has_rotated: false,
@@ -124,8 +125,13 @@ pub fn amend(run_dir: &Path, key: &Arc<Key>, event: &Event) -> io::Result<()> {
     Book::reopen(run_dir, key)?.write(event)
 }
 
+/// Whether the run has yet to be closed: by its keeper, or after a crash by [`recover`].
+pub fn is_open(run_dir: &Path) -> bool {
+    matches!(Signed::read(&Seal::path(run_dir), None), Ok(Some(Seal { state: State::Open, .. })))
+}
+
 /// Closes a run that was left open with a gap record.
-pub(crate) fn recover(run_dir: &Path, key: &Arc<Key>) -> io::Result<()> {
+pub fn recover(run_dir: &Path, key: &Arc<Key>) -> io::Result<()> {
     Book::reopen(run_dir, key).map(drop)
 }
 

@@ -10,8 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use life::amend;
-pub(crate) use life::recover;
+pub use life::{amend, is_open, recover};
 
 use crate::attribute::{CHECKPOINT, COUNT, INTERVAL, POLICY, SIGNATURE, SINCE};
 use crate::counts::Counts;
@@ -22,6 +21,8 @@ use crate::seal::{Checkpoint, Key, Marks, Seal, State};
 use crate::stream::Stream;
 use crate::writer::{Progress, Writer};
 
+const AGENT_SIGNAL: &str = "agent_signal";
+
 pub struct Book {
     run_dir: PathBuf,
     key: Arc<Key>,
@@ -31,6 +32,8 @@ pub struct Book {
     /// How far the stored checkpoint goes.
     sealed: Option<Marks>,
     lanes: BTreeMap<Stream, Lane>,
+    /// One for each kind of record, so that a build's program starts crowd out no finding.
+    quotas: BTreeMap<&'static str, Quota>,
     counts: Counts,
     /// When the present segment of decisions was begun.
     decisions_since: Instant,
@@ -44,7 +47,6 @@ pub struct Book {
 struct Lane {
     writer: Writer,
     renderer: Renderer,
-    quota: Quota,
     since: Instant,
 }
 
@@ -56,8 +58,9 @@ impl Book {
         if let (Action::Reload, Some(policy)) = (event.action, event.text(POLICY)) {
             policy.clone_into(&mut self.seal.policy);
         }
-        if is_metered && !self.has_room(stream) {
-            return self.counts.count(event.action.as_str(), 1, |name| event.field(name).cloned());
+        let kind = event.action.as_str();
+        if is_metered && !self.has_room(stream, kind) {
+            return self.counts.count(kind, 1, |name| event.field(name).cloned());
         }
         if self.write(event).is_err() {
             let stands_for = match event.field(COUNT) {
@@ -73,15 +76,15 @@ impl Book {
         let Some(open) = request.trim_ascii().strip_suffix(b"}").filter(|open| !open.contains(&b'\n')) else {
             return false;
         };
-        let is_written = self.has_room(Stream::Agent)
+        let is_written = self.has_room(Stream::Agent, AGENT_SIGNAL)
             && self
-                .append(Stream::Agent, |lane, _| {
+                .append(Stream::Agent, AGENT_SIGNAL, |lane, _| {
                     lane.renderer.sequence += records;
                     lane.writer.staged.bytes.extend_from_slice(open);
                 })
                 .is_ok();
         if !is_written {
-            self.counts.count("agent_signal", records, |_| None);
+            self.counts.count(AGENT_SIGNAL, records, |_| None);
         }
         is_written
     }
@@ -136,7 +139,8 @@ impl Book {
         let segments = changed.flat_map(|(stream, now)| {
             (before.get(stream).map_or(1, |it| it.segment)..=now.segment).map(|number| stream.path(run_dir, number))
         });
-        Checkpoint { signed: self.key.sign(&self.seal), run_dir: run_dir.clone(), unsynced: segments.collect() }
+        let (unsynced, is_first) = (segments.collect(), before.is_empty());
+        Checkpoint { signed: self.key.sign(&self.seal), run_dir: run_dir.clone(), unsynced, is_first }
     }
 
     /// Puts a checkpoint in a record, so that exported copies hold it too.
@@ -150,13 +154,14 @@ impl Book {
         event.with(CHECKPOINT, signed.statement.get()).with(SIGNATURE, signed.signature)
     }
 
-    fn has_room(&mut self, stream: Stream) -> bool {
-        !self.is_full && self.lanes.get_mut(&stream).is_none_or(|lane| lane.quota.has_room())
+    fn has_room(&mut self, stream: Stream, kind: &'static str) -> bool {
+        !self.is_full && self.quotas.entry(kind).or_insert_with(|| self.limits.quota(stream)).has_room()
     }
 
     fn write(&mut self, event: &Event) -> io::Result<()> {
         let stream = Some(event.action.stream()).filter(|stream| *stream != Stream::Decisions);
-        self.append(stream.ok_or(io::ErrorKind::InvalidInput)?, |Lane { writer, renderer, .. }, policy| {
+        let stream = stream.ok_or(io::ErrorKind::InvalidInput)?;
+        self.append(stream, event.action.as_str(), |Lane { writer, renderer, .. }, policy| {
             renderer.open_line(&mut writer.staged, LOGS);
             renderer.event(&mut writer.staged, event, event.text(POLICY).unwrap_or(policy));
             Renderer::close_line(&mut writer.staged);
@@ -164,7 +169,7 @@ impl Book {
     }
 
     /// Writes the one line that `render` stages, given the policy in force.
-    fn append(&mut self, stream: Stream, render: impl FnOnce(&mut Lane, &str)) -> io::Result<()> {
+    fn append(&mut self, stream: Stream, kind: &str, render: impl FnOnce(&mut Lane, &str)) -> io::Result<()> {
         let lane = match self.lanes.entry(stream) {
             Entry::Occupied(lane) => lane.into_mut(),
             Entry::Vacant(place) => {
@@ -176,7 +181,6 @@ impl Book {
                 place.insert(Lane {
                     writer: Writer::new(stream.create(&self.run_dir, written.segment)?, written),
                     renderer: Renderer::new(&self.seal.run, stream, written.head.records),
-                    quota: self.limits.quota(stream),
                     since: Instant::now(),
                 })
             }
@@ -188,7 +192,9 @@ impl Book {
         }
         render(lane, &self.seal.policy);
         lane.writer.end_line(0, lane.renderer.sequence);
-        lane.quota.spend(lane.writer.staged.bytes.len());
+        if let Some(quota) = self.quotas.get_mut(kind) {
+            quota.spend(lane.writer.staged.bytes.len());
+        }
         lane.writer.commit()?;
         self.seal.streams.insert(stream, lane.writer.written);
         // No later checkpoint would cover what is added to a run that is over.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use lab::{Engine, TestBox, unique};
+use lab::{Engine, Run, TestBox, unique};
 
 use super::{DENIAL_SHOWN, POLICY, Tui, WORK, file_target, first_segment, ids, in_file, in_journal, ship};
 
@@ -35,6 +35,20 @@ fn a_file_gets_the_journal_or_what_include_picks_and_otel_tui_opens_both() {
     for path in [&first_segment(&test_box), &all, &denials] {
         Tui::start(&["--from-json-file", path]).shows(&DENIAL_SHOWN);
     }
+}
+
+#[test]
+fn a_target_learns_of_a_crash_without_another_run() {
+    let (path, table) = file_target("crash");
+    let test_box = TestBox::new(POLICY).config(&table);
+    let _container = Engine::Docker.detach(&test_box, &[], &["sleep", "infinity"]);
+    let status: serde_json::Value = serde_json::from_str(lab::agent_box(&["status", "--json"]).ok()).unwrap();
+    let own = status.as_array().unwrap().iter().find(|run| run["box"] == test_box.name()).unwrap();
+    lab::command("sh", &["-c", &format!("kill -KILL {}", own["pids"]["keeper"])]).run().ok();
+    lab::wait_until("the crash", || lab::agent_box(&["verify", test_box.name()]).stdout.contains("crashed"));
+    ship(&test_box);
+    let copy = in_file(&path);
+    assert!(copy.iter().any(|record| record.is("gap") && record.get("agent_box.cause") == "crash"), "{copy:#?}");
 }
 
 #[test]
