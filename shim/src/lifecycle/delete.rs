@@ -40,7 +40,9 @@ impl Runtime {
     /// Podman removes a container whose conmon was killed, bundle and all, without calling `delete`. One that cannot be
     /// removed now is tried again, and is no fault of the container that was asked for.
     fn remove_forgotten(&self) {
-        let is_forgotten = |it: &Container| it.state.bundle.try_exists().is_ok_and(|is| !is) && it.workload().is_none();
+        let is_forgotten = |it: &Container| {
+            it.state.bundle.try_exists().is_ok_and(|is| !is) && matches!(it.status(), Status::Created | Status::Stopped)
+        };
         self.containers().into_iter().flatten().filter(is_forgotten).for_each(|container| drop(container.destroy()));
     }
 
