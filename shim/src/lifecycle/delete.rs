@@ -37,7 +37,7 @@ impl Runtime {
         self.sweep()
     }
 
-    /// Podman removes a container whose conmon was killed, bundle and all, without calling `delete`. One that cannot be
+    /// After it or conmon was killed, Podman may remove a bundle without calling `delete`. A container that cannot be
     /// removed now is tried again, and is no fault of the container that was asked for.
     fn remove_forgotten(&self) {
         let is_forgotten = |it: &Container| {

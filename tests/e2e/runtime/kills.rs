@@ -115,10 +115,6 @@ fn round(
     if door != Door::Ctr {
         drop(lab::Container { engine, id: id.clone() });
     }
-    if (door, victim) == (Door::Podman, Victim::Shim) {
-        // Podman then never calls `delete`, so the next container's does the work.
-        engine.run(test_box, &[], &["true"]).ok();
-    }
     let leftovers = || {
         let files = ["/run", "(", "-lname", &format!("*{id}*"), "-o", "-path", &format!("*{id}/gate.sock"), ")"];
         let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
@@ -130,6 +126,10 @@ fn round(
     };
     let limit = Instant::now() + Duration::from_secs(30);
     wait_until("nothing to be left", || {
+        if door == Door::Podman && matches!(victim, Victim::Shim | Victim::Engine) {
+            // Podman may then never call `delete`, so the next container's does the work.
+            engine.run(test_box, &[], &["true"]).ok();
+        }
         let left = leftovers();
         assert!(left.is_empty() || Instant::now() < limit, "left after delete: {left:#?}");
         left.is_empty()
