@@ -26,6 +26,8 @@ pub(crate) const PROFILE: &str = "profile.json";
 pub(crate) const START: &str = "start.sock";
 /// The netfence admits processes at this socket.
 pub(crate) const GATE: &str = "gate.sock";
+/// A link to the bundle, which shows that it is gone more cheaply than the state does.
+pub(crate) const BUNDLE: &str = "bundle";
 /// In a run's folder, a link to its container's.
 pub(crate) const LINK: &str = "container";
 /// In a run's folder, a link whose text is the [`boot`] in which the run began.

@@ -21,7 +21,7 @@ use crate::launch::{Launched, ProcessOptions, wait_for};
 use crate::pod::Pod;
 use crate::process::boot;
 use crate::spec::{self, Role};
-use crate::state::{BOOT, Container, LINK, START, State, Status};
+use crate::state::{BOOT, BUNDLE, Container, LINK, START, State, Status};
 
 pub struct CreateOptions {
     pub id: String,
@@ -101,6 +101,7 @@ impl Runtime {
         let mut container = Container { state, folder };
         // The state is saved first, so that `delete` finds everything even if this process is killed.
         let built = container.save().and_then(|()| {
+            symlink(&container.state.bundle, container.folder.join(BUNDLE))?;
             Paths::create_private(&self.paths.data)?;
             passable.create(&container.state.run_folder)?;
             symlink(boot()?.to_string(), container.state.run_folder.join(BOOT))?;

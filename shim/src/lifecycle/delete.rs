@@ -12,8 +12,7 @@ use rustix::process::Signal;
 
 use super::Runtime;
 use crate::process::{boot, has_ended};
-use crate::spec::is_podmans;
-use crate::state::{BOOT, Container, Status};
+use crate::state::{BOOT, BUNDLE, Container, Status};
 
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -31,19 +30,21 @@ impl Runtime {
             "cannot delete container {id}: it is {status}; stop it first, or use --force"
         );
         container.destroy()?;
-        if is_podmans(&container.state.bundle) {
-            self.remove_forgotten();
-        }
+        self.remove_forgotten();
         self.sweep()
     }
 
-    /// After it or conmon was killed, Podman may remove a bundle without calling `delete`. A container that cannot be
-    /// removed now is tried again, and is no fault of the container that was asked for.
-    fn remove_forgotten(&self) {
-        let is_forgotten = |it: &Container| {
-            it.state.bundle.try_exists().is_ok_and(|is| !is) && matches!(it.status(), Status::Created | Status::Stopped)
-        };
-        self.containers().into_iter().flatten().filter(is_forgotten).for_each(|container| drop(container.destroy()));
+    /// After it or its shim was killed, an engine may remove a bundle without calling `delete`. A container that cannot
+    /// be removed now is tried again, and is no fault of the container that was asked for.
+    pub(crate) fn remove_forgotten(&self) {
+        let folders = fs::read_dir(&self.root).into_iter().flatten().flatten().map(|entry| entry.path());
+        let has_lost_bundle = |folder: &PathBuf| folder.join(BUNDLE).try_exists().is_ok_and(|is| !is);
+        for container in folders.filter(has_lost_bundle).filter_map(|folder| Container::load(folder).ok()?) {
+            let is_idle = matches!(container.status(), Status::Created | Status::Stopped);
+            if is_idle && !container.state.bundle.exists() {
+                let _ = container.destroy();
+            }
+        }
     }
 
     /// A rootless user's run folders outlast a restart of the machine, which their engine's state does not.

@@ -25,7 +25,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-pub use choose::{BOX_ANNOTATION, choose_box, is_podmans};
+pub use choose::{BOX_ANNOTATION, choose_box};
 use config::RunAs;
 pub use exposure::{WritableMounts, refuse_exposure};
 pub use habits::{admit, refuse_keys};

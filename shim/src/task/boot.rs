@@ -122,6 +122,7 @@ fn delete(flags: &Flags) -> Result<Vec<u8>> {
     if let Ok(address) = fs::read_to_string(bundle.join("address")) {
         let _ = fs::remove_file(socket_path(&address));
     }
+    runtime.remove_forgotten();
     destroyed?;
     Ok(Exit::now(pid, 128 + libc::SIGKILL).deleted().write_to_bytes()?)
 }

@@ -126,9 +126,13 @@ fn round(
     };
     let limit = Instant::now() + Duration::from_secs(30);
     wait_until("nothing to be left", || {
-        if door == Door::Podman && matches!(victim, Victim::Shim | Victim::Engine) {
-            // Podman may then never call `delete`, so the next container's does the work.
-            engine.run(test_box, &[], &["true"]).ok();
+        if matches!(victim, Victim::Shim | Victim::Engine) {
+            // The engine may then never call `delete`, so the next container's does the work.
+            let next = match door {
+                Door::Ctr => ctr.sh(&["--rm"], "true"),
+                _ => engine.run(test_box, &[], &["true"]),
+            };
+            next.ok();
         }
         let left = leftovers();
         assert!(left.is_empty() || Instant::now() < limit, "left after delete: {left:#?}");
