@@ -12,6 +12,7 @@ use wire::Secret;
 
 use super::Minted;
 use crate::Desk;
+use crate::secrets::REMOVED;
 
 /// The time between looks at the clock and the key.
 const TICK: Duration = Duration::from_millis(500);
@@ -36,7 +37,16 @@ pub fn keep_fresh(all: Vec<Minted>, desk: &Desk) -> io::Result<()> {
 
 fn renew(mut minted: Minted, desk: &Desk) {
     let mut failures: Option<Failures> = None;
+    let mut was_removed = false;
     while !desk.wait_for_end(TICK) {
+        // Two looks, as an editor may remove a file to save it.
+        let is_removed = minted.is_removed();
+        if std::mem::replace(&mut was_removed, is_removed) && is_removed {
+            minted.withdraw(desk);
+        }
+        if is_removed {
+            continue;
+        }
         let is_pausing = failures.as_ref().is_some_and(|failed| failed.at.elapsed() < failed.pause);
         let failed_key = failures.as_ref().and_then(|failed| failed.key.as_ref()).map(Secret::expose);
         // A file costs nothing to try again. A command that has failed does.
@@ -73,6 +83,22 @@ impl Minted {
         }
         (self.token, self.key) = (token, key);
         Ok(())
+    }
+
+    fn is_removed(&self) -> bool {
+        let file = self.minter.host.secrets.file(&self.minter.source);
+        file.is_some_and(|file| file.try_exists().is_ok_and(|exists| !exists))
+    }
+
+    /// Takes the token from the supervisor. Whatever key comes next counts as new.
+    fn withdraw(&mut self, desk: &Desk) {
+        if *self.token.value != REMOVED {
+            (self.token.value, self.key) = (REMOVED.to_owned().into(), Secret::new(REMOVED.into()));
+            self.token.expires = Timestamp::now();
+            desk.post(self.minter.message(&self.token), vec![]);
+            let (name, source) = (&self.minter.name, &self.minter.source);
+            desk.record(self.event().refused(format!("[credentials.{name}] is no longer sent: {source} was removed")));
+        }
     }
 
     fn event(&self) -> Event {

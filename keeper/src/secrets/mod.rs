@@ -15,7 +15,7 @@ use config::{BoxConfig, Commands, SecretCommand, SecretSource};
 use wire::Secret;
 
 pub(crate) use self::deliver::deliver;
-pub(crate) use self::rotate::Rotation;
+pub(crate) use self::rotate::{REMOVED, Rotation};
 pub use self::value::{read, read_lines};
 use crate::Paths;
 

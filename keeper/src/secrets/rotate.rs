@@ -15,7 +15,7 @@ use crate::Desk;
 use crate::reload::Polled;
 
 /// What servers get in place of a secret whose file is gone.
-const REMOVED: &str = "secret-removed-from-agent-box";
+pub(crate) const REMOVED: &str = "secret-removed-from-agent-box";
 /// The longest wait before a command that failed is run again.
 const RETRY: Duration = Duration::from_secs(30);
 

@@ -119,6 +119,21 @@ fn a_token_is_renewed_and_a_failed_renewal_is_recorded_and_retried() {
 }
 
 #[test]
+fn a_token_is_withdrawn_while_its_secret_is_removed() {
+    let issuer = Issuer::start();
+    let credential = issuer.client("TOKEN", &issuer.write("client", CLIENT_SECRET), "");
+    let test_box = issuer.test_box(Engine::Docker).config(&credential);
+    let container = idle(Engine::Docker, &test_box);
+    let token = || container.exec(&["sh", "-c", &issuer.call("TOKEN")]).stdout.trim().to_owned();
+    assert_eq!(token(), "basic-1");
+    fs::remove_file(issuer.path("client")).unwrap();
+    wait_until("the record", || logs(&test_box).contains("[credentials.TOKEN] is no longer sent"));
+    wait_until("the token to go", || token() != "basic-1");
+    issuer.write("client", CLIENT_SECRET);
+    wait_until("a new token", || token() == "basic-2");
+}
+
+#[test]
 fn boxes_that_share_a_single_use_refresh_token_spend_it_once() {
     let issuer = Issuer::start();
     let name = unique("login");
