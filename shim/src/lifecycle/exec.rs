@@ -62,8 +62,7 @@ impl Runtime {
         linux.set_resources(None).set_personality(profile.personality.clone());
         let mut spec = Spec::default();
         spec::expect_secrets()?;
-        let process = profile.impose(describe(profile.first.clone())?);
-        spec::refuse_keys(&process, &profile.habits)?;
+        let process = spec::admit_exec(&profile, describe(profile.first.clone())?)?;
         spec.set_process(Some(process)).set_linux(Some(linux));
         spec.set_hostname(None).set_mounts(None);
         let launch = Launch { container, profile: &profile, compiler: &self.compiler()?, options };

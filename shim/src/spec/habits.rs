@@ -7,12 +7,9 @@ use config::Habits;
 use keeper::Definition;
 use oci_spec::runtime::{Process, Spec};
 
+use super::marks::marks;
+use super::profile::{Profile, variable};
 use super::{lift, logins};
-
-/// A shorter value turns up by chance.
-pub(super) const SHORTEST_SECRET: usize = 8;
-/// A line of a PEM key has 64 characters.
-const KEY_LINE: usize = 60;
 
 /// In the keeper, once it has made the other parts and while the container is built: reads the box's secrets, and
 /// refuses a rewritten `spec` that would carry one of them, or any other key, into the workload.
@@ -23,23 +20,37 @@ pub fn admit(spec: &Spec, bundle: &Path, definition: &Definition) -> Result<()> 
     lift::lift(bundle, definition)?;
     for (place, source) in config.secrets() {
         let secret = secrets.get_lines(source).with_context(|| format!("cannot get {place}"))?;
-        let value = String::from_utf8_lossy(secret.expose());
-        // A key of several lines is recognised however its lines were joined.
-        let lines = value.split(['\n', '\r', '\\']).filter(|line| line.len() >= KEY_LINE && is_base64(line));
-        let marks: Vec<&str> = lines.take(4).chain([&*value]).filter(|mark| mark.len() >= SHORTEST_SECRET).collect();
-        let find = |text: &str| marks.iter().any(|mark| text.contains(mark)).then(|| place.clone());
-        refuse(process, &config.habits, find, "use its placeholder instead")?;
+        refuse_secret(process, &config.habits, &place, secret.expose())?;
     }
     refuse_keys(process, &config.habits)?;
-    logins::refuse(spec, &config.habits)
+    logins::refuse(spec, config)
 }
 
-fn is_base64(line: &str) -> bool {
-    line.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+/// The process of an `exec`, unless it would carry a key. Only the keeper knows what `cmd://` printed.
+pub fn admit_exec(profile: &Profile, asked: Process) -> Result<Process> {
+    let process = profile.impose(asked.clone());
+    // Reading a pipe changes it, and may wait.
+    for (place, file) in profile.secret_files.iter().filter(|(_, file)| file.is_file()) {
+        let Ok(secret) = keeper::read_secret_lines(file) else { continue };
+        refuse_secret(&process, &profile.habits, place, secret.expose())?;
+    }
+    // An engine gives each `exec` the container's variables again.
+    for name in &profile.lifted {
+        if let Some(value) = variable(&asked, name).filter(|value| !Habits::holds_placeholder(value)) {
+            refuse_secret(&process, &profile.habits, &format!("the secret of env://{name}"), value.trim().as_bytes())?;
+        }
+    }
+    refuse_keys(&process, &profile.habits).map(|()| process)
+}
+
+fn refuse_secret(process: &Process, habits: &Habits, place: &str, secret: &[u8]) -> Result<()> {
+    let marks = marks(&String::from_utf8_lossy(secret));
+    let find = |text: &str| marks.iter().any(|mark| text.contains(mark)).then(|| place.to_owned());
+    refuse(process, habits, find, "use its placeholder instead")
 }
 
 /// Refuses what has the shape of a vendor's key.
-pub fn refuse_keys(process: &Process, habits: &Habits) -> Result<()> {
+fn refuse_keys(process: &Process, habits: &Habits) -> Result<()> {
     let find = |text: &str| Habits::key_in(text).map(|prefix| format!("what looks like a real key ({prefix}...)"));
     refuse(process, habits, find, "store it with `agent-box secret set`, and bind it under [credentials] in box.toml")
 }

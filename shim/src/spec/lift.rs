@@ -12,7 +12,7 @@ use netfence::sys;
 use oci_spec::runtime::Spec;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-use super::habits::SHORTEST_SECRET;
+use super::marks::SHORTEST_SECRET;
 
 /// Call before reading what an engine was given for a process.
 pub fn expect_secrets() -> Result<()> {

@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use config::Habits;
+use config::{BoxConfig, Habits};
 use oci_spec::runtime::{Mount, Spec};
 
 use super::mounts::host_source;
@@ -20,7 +20,7 @@ const MAX_ENTRIES: usize = 256;
 const MAX_BYTES: u64 = 256 * 1024;
 
 /// Each file or folder of files, from a home, and the words of which it must hold one. Without words, any content counts.
-const LOGINS: [(&str, &[&str]); 22] = [
+const LOGINS: [(&str, &[&str]); 24] = [
     (".ssh", &["PRIVATE KEY-----", "PuTTY-User-Key-File"]),
     (".aws/credentials", &[]),
     (".aws/config", &["aws_secret_access_key"]),
@@ -36,6 +36,8 @@ const LOGINS: [(&str, &[&str]); 22] = [
     (".kube/config", &["client-key-data", "token:"]),
     (".docker/config.json", &["\"auth\"", "identitytoken"]),
     (".vault-token", &[]),
+    (".npmrc", &["_authToken=npm_"]),
+    (".pypirc", &["pypi-Ag"]),
     (".cargo/credentials.toml", &["token"]),
     (".claude/.credentials.json", &["accessToken"]),
     (".claude.json", &["primaryApiKey"]),
@@ -45,9 +47,10 @@ const LOGINS: [(&str, &[&str]); 22] = [
     (".config/github-copilot", &["oauth_token"]),
 ];
 
-pub fn refuse(spec: &Spec, habits: &Habits) -> Result<()> {
+pub fn refuse(spec: &Spec, BoxConfig { habits, agent_files, .. }: &BoxConfig) -> Result<()> {
     let mounts = spec.mounts().as_deref().unwrap_or_default();
     let allowed: Vec<PathBuf> = habits.allow_files.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
+    let is_own = |path: &Path| agent_files.keys().any(|own| path.ends_with(own.trim_start_matches("~/")));
     for mount in mounts {
         let Some((given, Ok(real))) = host_source(mount).map(|given| (given, fs::canonicalize(given))) else {
             continue;
@@ -56,8 +59,11 @@ pub fn refuse(spec: &Spec, habits: &Habits) -> Result<()> {
             file.strip_prefix(&real).is_ok_and(|rest| !is_covered(&mount.destination().join(rest), mount, mounts))
                 && !allowed.iter().any(|listed| file.starts_with(listed))
         };
-        for source in BTreeSet::from([given, &real]) {
-            for (place, words) in places(source) {
+        // A key may be kept under any name, and be mounted where its tool looks.
+        let inside = Some(mount.destination().as_path()).filter(|path| !is_own(path));
+        let by_destination = inside.map(|name| places_as(name, &real));
+        for places in BTreeSet::from([given, &real]).into_iter().map(places).chain(by_destination) {
+            for (place, words) in places {
                 let mut found = files(place).filter_map(|file| fs::canonicalize(file).ok()).filter(is_shown);
                 if let Some(file) = found.find(|file| holds_login(file, words)) {
                     let (file, given) = (config::printable(&file.to_string_lossy()), given.display());
@@ -74,20 +80,27 @@ pub fn refuse(spec: &Spec, habits: &Habits) -> Result<()> {
     Ok(())
 }
 
-/// Where a mount of `source` may show a login.
-fn places(source: &Path) -> Vec<(PathBuf, &'static [&'static str])> {
+type Places = Vec<(PathBuf, &'static [&'static str])>;
+
+/// Where `source` may show a login if it goes by `name`, and that is, or is in, something such as `.config`.
+fn places_as(name: &Path, source: &Path) -> Places {
     let mut places = Vec::new();
-    // The source is, or is in, something such as `.config`.
-    for hidden in
-        source.ancestors().filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.'))
-    {
+    for hidden in name.ancestors().filter(|path| path.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.')) {
         for (login, words) in LOGINS {
             let place = hidden.with_file_name(login);
-            if place.starts_with(source) || source.parent() == Some(&place) {
-                places.push((if place.starts_with(source) { place } else { source.to_owned() }, words));
+            match place.strip_prefix(name) {
+                Ok(rest) => places.push((source.iter().chain(rest).collect(), words)),
+                Err(_) if name.parent() == Some(&place) => places.push((source.to_owned(), words)),
+                Err(_) => {}
             }
         }
     }
+    places
+}
+
+/// Where a mount of `source` may show a login.
+fn places(source: &Path) -> Places {
+    let mut places = places_as(source, source);
     let mut homes = Vec::from_iter(source.is_dir().then(|| source.to_owned()));
     if source.ends_with("home") || source.ends_with("Users") {
         homes.extend(entries(source));

@@ -8,6 +8,7 @@ mod home;
 mod image;
 mod lift;
 mod logins;
+mod marks;
 mod mounts;
 mod network;
 mod places;
@@ -28,7 +29,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use choose::{BOX_ANNOTATION, choose_box};
 use config::RunAs;
 pub use exposure::{WritableMounts, refuse_exposure};
-pub use habits::{admit, refuse_keys};
+pub use habits::{admit, admit_exec};
 pub use image::image_name;
 use keeper::Definition;
 pub use lift::{expect_secrets, withhold};
@@ -138,8 +139,7 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
     let listed = listed.collect::<Result<_, _>>()?;
     let guarded_by_netfence = landlock_abi < UNIX_SOCKET_ABI && (is_sandbox || !files.host_directories.is_empty());
-    let profile =
-        Profile::take(spec, &definition.config, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
+    let profile = Profile::take(spec, definition, &account, env, keeps_root, has_landlock, guarded_by_netfence)?;
     Ok(Boxed {
         profile,
         network,

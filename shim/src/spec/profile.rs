@@ -1,9 +1,11 @@
 //! What every process of a container is given, the first and each `exec` alike.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use config::{BoxConfig, Habits};
+use config::Habits;
+use keeper::Definition;
 use oci_spec::runtime::{
     Capabilities, Capability, LinuxCapabilitiesBuilder, LinuxPersonality, LinuxSeccomp, Process, Spec,
 };
@@ -41,6 +43,10 @@ pub struct Profile {
     env: BTreeMap<String, String>,
     /// Variables that no process takes from the engine.
     withheld: Vec<String>,
+    /// The names of `env://`.
+    pub lifted: Vec<String>,
+    /// Each after its place in `box.toml`.
+    pub secret_files: Vec<(String, PathBuf)>,
     pub habits: Habits,
     pub seccomp: Option<LinuxSeccomp>,
     pub personality: Option<LinuxPersonality>,
@@ -54,7 +60,7 @@ impl Profile {
     /// Takes the seccomp profile out of the spec, since the lockdown loads it, and rewrites the spec's process.
     pub(super) fn take(
         spec: &mut Spec,
-        config: &BoxConfig,
+        Definition { config, secret_files, .. }: &Definition,
         account: &Account,
         env: BTreeMap<String, String>,
         keeps_root: bool,
@@ -85,6 +91,8 @@ impl Profile {
             first,
             env,
             withheld,
+            lifted: config.lifted_variables(),
+            secret_files: secret_files.clone(),
             habits,
             seccomp,
             personality,

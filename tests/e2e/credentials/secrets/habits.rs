@@ -2,7 +2,7 @@
 
 use lab::{Engine, Output, TestBox, set_secret, unique};
 
-use super::{IDLE, POLICY, box_with, folder, made_up, put};
+use super::{IDLE, POLICY, box_with, credential, folder, made_up, put};
 
 const SSH_KEY: &str = "-----BEGIN OPENSSH PRIVATE KEY-----\nmade up\n-----END OPENSSH PRIVATE KEY-----\n";
 
@@ -41,6 +41,32 @@ fn a_secret_or_a_key_in_a_variable_or_an_argument() {
 }
 
 #[test]
+fn a_part_of_a_secret_and_a_secret_in_an_exec() {
+    let (name, [in_pair, in_login, lifted]) = (unique("habit"), [(); 3].map(|()| made_up()));
+    set_secret(&format!("{name}-pair"), &format!("an-id-that-is-no-secret:{in_pair}"));
+    set_secret(&name, &format!(r#"{{"id": "an-id-that-is-no-secret", "tokens": {{"refreshToken": "{in_login}"}}}}"#));
+    let test_box = box_with(&format!("secret://{name}-pair"))
+        .config(&credential("LOGIN", &format!("secret://{name}")))
+        .config(&credential("CI", "env://CI_KEY"));
+    let given = ["-e", &format!("CI_KEY={lifted}"), "-e", "ID=an-id-that-is-no-secret"];
+    for engine in [Engine::Docker, Engine::Podman] {
+        let container = engine.detach(&test_box, &given, IDLE);
+        container.exec(&["true"]).ok();
+        for secret in [&in_pair, &in_login, &lifted] {
+            let copy = format!("COPY={secret}");
+            for output in [
+                engine.run(&test_box, &[&given[..], &["-e", &copy]].concat(), &["env"]),
+                engine.cli(&["exec", "-e", &copy, &container.id, "env"]),
+                container.exec(&["echo", secret]),
+            ] {
+                output.fails_with("would give the workload the secret of");
+                assert!(!output.stdout.contains(secret) && !output.stderr.contains(secret), "{output}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_mount_that_shows_a_login() {
     let (test_box, top) = (TestBox::new(POLICY), folder());
     for (user, file, content, mounted) in [
@@ -52,11 +78,16 @@ fn a_mount_that_shows_a_login() {
         ("c", ".netrc", "machine a login b password c\n", "home/c/.netrc"),
         ("d", ".claude/.credentials.json", r#"{"claudeAiOauth":{"accessToken":"a"}}"#, "home/d/.claude"),
         ("e", ".config/gh/hosts.yml", "github.com:\n  oauth_token: a\n", "home/e/.config"),
+        ("f", ".npmrc", "//registry.example.test/:_authToken=npm_a\n", "home/f"),
     ] {
         let file = format!("{top}/home/{user}/{file}");
         put(&file, content);
         let output = run(&test_box, &["-v", &format!("{top}/{mounted}:/in:ro")]);
         output.fails_with(&format!("would show the workload the credentials in {file}: drop -v {top}/{mounted}:/in"));
+    }
+    put(&format!("{top}/deploy/key"), SSH_KEY);
+    for mount in ["deploy/key:/home/agent/.ssh/id_ed25519", "deploy:/root/.ssh", "deploy/key:/root/.aws/credentials"] {
+        run(&test_box, &["-v", &format!("{top}/{mount}")]).fails_with(&format!("the credentials in {top}/deploy/key"));
     }
     std::os::unix::fs::symlink(format!("{top}/home/a/.ssh"), format!("{top}/keys")).unwrap();
     Engine::Podman.run(&test_box, &["-v", &format!("{top}/keys:/in")], &["true"]).fails_with(".ssh/work");
@@ -80,6 +111,7 @@ fn an_ordinary_repository_and_harmless_settings_are_mounted() {
         (".docker/config.json", r#"{"credsStore":"pass"}"#),
         (".codex/auth.json", &saved),
         (".git-credentials", ""),
+        (".npmrc", "//registry.example.test/:_authToken=${NPM_TOKEN}\n"),
     ] {
         put(&format!("{work}/{file}"), content);
     }
@@ -88,5 +120,5 @@ fn an_ordinary_repository_and_harmless_settings_are_mounted() {
     // It leads nowhere in the container.
     std::os::unix::fs::symlink(format!("{home}/.ssh"), format!("{work}/.ssh")).unwrap();
     let mounts = ["-v", &format!("{work}:/work"), "-v", &format!("{home}/.ssh/known_hosts:/known_hosts:ro")];
-    run(&TestBox::new(POLICY), &mounts).ok();
+    run(&TestBox::new(POLICY).config("[agent.files]\n'~/.aws/credentials' = '[default]'"), &mounts).ok();
 }
