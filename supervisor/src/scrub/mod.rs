@@ -9,6 +9,7 @@ mod messages;
 mod range;
 mod response;
 mod search;
+mod stored;
 #[cfg(test)]
 mod tests;
 

@@ -14,6 +14,7 @@ use hyper::ext::ReasonPhrase;
 use super::coding::{Coding, Decoder};
 use super::messages::Messages;
 use super::range::{Slice, Wish};
+use super::stored::{Stored, is_stored};
 use super::{Fit, Scrubber, Stream, Unreadable};
 use crate::credentials::Credentials;
 use crate::limits;
@@ -28,6 +29,8 @@ pub struct Asked {
 /// A body on its way through.
 pub struct Scrub {
     decoder: Option<Decoder>,
+    /// In place of a decoder.
+    stored: Option<Stored>,
     messages: Option<Messages>,
     stream: Stream,
     slice: Option<Slice>,
@@ -87,6 +90,7 @@ impl Asked {
         let kind = kind.unwrap_or_default().trim_ascii().to_ascii_lowercase();
         let mut scrub = Box::new(Scrub {
             decoder: coding.map(Decoder::new),
+            stored: None,
             messages: Messages::of(&kind, headers),
             stream: Stream::new(Fit::SameLength),
             slice: None,
@@ -94,10 +98,11 @@ impl Asked {
             has_ended: false,
         });
         if status == StatusCode::PARTIAL_CONTENT {
-            if coding.is_some() {
+            if coding.is_some() && !is_stored(headers) {
                 return Err("it is a part of something compressed".into());
             }
-            scrub.messages = None;
+            // No part of a compressed file can be decoded, so it is searched as an archive is.
+            (scrub.decoder, scrub.messages) = (None, None);
             scrub.slice = self.range.map_or(Ok(None), |wish| wish.narrow(&mut status, headers, self.margin))?;
             scrub.slice.as_ref().inspect(|slice| restate(headers, Some(slice.length)));
             *response.status_mut() = status;
@@ -105,6 +110,11 @@ impl Asked {
         }
         let is_stream = scrub.messages.is_some() || kind.ends_with(b"event-stream") || kind.ends_with(b"ndjson");
         let is_short = length.is_some_and(|length| length <= limits::WHOLE_REPLY_BYTES as u64);
+        let stored = coding.filter(|_| length.is_some() && is_stored(headers) && scrub.messages.is_none());
+        if let Some(coding) = stored.filter(|_| !is_short || is_stream) {
+            (scrub.decoder, scrub.stored) = (None, Some(Stored::new(coding)));
+            return Ok(Some(scrub));
+        }
         if scrub.messages.is_none() && is_text(&kind) && (is_short || length.is_none() || coding.is_some()) {
             scrub.stream.fit = Fit::Exact;
         }
@@ -130,6 +140,10 @@ impl Scrub {
         let (scrubber, mut body) = (credentials.scrubber(), whole.to_bytes());
         if let Some((coding, decoder)) = coding.zip(self.decoder.as_mut()) {
             let plain = coding.decode(body.clone(), limits::WHOLE_DECODED_BYTES);
+            if plain.is_err() && is_stored(response.headers()) {
+                (self.decoder, self.stream.fit) = (None, Fit::SameLength);
+                return Ok(self.stored.insert(Stored::new(coding)).take(body)?);
+            }
             if !plain.is_ok_and(|plain| !scrubber.finds(&plain)) || scrubber.finds(&body) {
                 decoder.input = body;
                 restate(response.headers_mut(), None);
@@ -162,11 +176,19 @@ impl Scrub {
                 left_over.map_or_else(|| self.decoder.as_mut().map_or(Ok(None), Decoder::next), |it| Ok(Some(it)))?
             {
                 self.feed(scrubber, plain)?;
-                // Decoding can go on for long without any I/O, and other connections share the thread.
-                context.waker().wake_by_ref();
-                return Poll::Pending;
+                return give_way(context);
+            }
+            if let Some(stored) = &mut self.stored {
+                if stored.search(scrubber)? {
+                    return give_way(context);
+                }
+                if let Some(chunk) = stored.cleared(scrubber, self.has_ended)? {
+                    self.stream.feed(scrubber, chunk, false);
+                    continue;
+                }
             }
             if self.has_ended {
+                self.stored = None;
                 self.decoder.take().map_or(Ok(()), |decoder| decoder.finish())?;
                 self.messages.take().map_or(Ok(()), |messages| messages.finish())?;
                 if self.stream.held.is_empty() {
@@ -191,17 +213,24 @@ impl Scrub {
     }
 
     fn feed(&mut self, scrubber: &Scrubber, plain: Bytes) -> Result<(), Unreadable> {
-        match &mut self.messages {
-            Some(messages) => messages.feed(scrubber, plain, &mut self.stream)?,
-            None => self.stream.feed(scrubber, plain, self.has_ended && self.decoder.is_none()),
+        match (&mut self.stored, &mut self.messages) {
+            (Some(stored), _) => stored.take(plain)?,
+            (_, Some(messages)) => messages.feed(scrubber, plain, &mut self.stream)?,
+            _ => self.stream.feed(scrubber, plain, self.has_ended && self.decoder.is_none()),
         }
         Ok(())
     }
 
     pub fn is_end_stream(&self) -> bool {
         let is_empty = self.stream.ready.is_empty() && self.stream.held.is_empty() && self.trailers.is_none();
-        self.has_ended && is_empty && self.decoder.is_none() && self.messages.is_none()
+        self.has_ended && is_empty && self.decoder.is_none() && self.stored.is_none() && self.messages.is_none()
     }
+}
+
+/// Decoding can go on for long without any I/O, and other connections share the thread.
+fn give_way<T>(context: &Context) -> Poll<T> {
+    context.waker().wake_by_ref();
+    Poll::Pending
 }
 
 /// Whether nothing in a body of this media type counts its bytes.
@@ -210,11 +239,12 @@ fn is_text(kind: &[u8]) -> bool {
     kind.is_empty() || kind.starts_with(b"text/") || endings.iter().any(|ending| kind.ends_with(ending))
 }
 
-/// For a body that is no longer the bytes that the server sent.
+/// For a body that is no longer the bytes that the server sent. Without a `length`, it is decoded too.
 fn restate(headers: &mut HeaderMap, length: Option<u64>) {
     let is_stale = |name: &&HeaderName| {
         let name = name.as_str();
-        matches!(name, "content-encoding" | "transfer-encoding" | "content-length" | "content-md5" | "x-goog-hash")
+        (name == "content-encoding" && length.is_none())
+            || matches!(name, "transfer-encoding" | "content-length" | "content-md5" | "x-goog-hash")
             || matches!(name, "digest" | "content-digest" | "repr-digest" | "x-amz-crc32" | "x-ms-content-crc64")
             || name.starts_with("x-amz-checksum-")
     };

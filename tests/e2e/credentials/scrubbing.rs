@@ -19,9 +19,10 @@ fn heads_bodies_events_ranges_frames_and_calls_are_scrubbed() {
 fn a_reply_that_cannot_be_searched_fails_and_a_bomb_takes_no_memory() {
     let echo = Echo::start(SECRET);
     let test_box = echo.boxed(1, "");
-    let _running = echo.passes(&test_box, &["unreadable", "bomb"]);
+    let _running = echo.passes(&test_box, &["unreadable", "stored", "bomb"]);
     assert!(peak_mib(&test_box) < 128);
     assert_logged(&test_box, &["failed  GET", "/whole/compress", "cannot be searched"]);
+    assert_logged(&test_box, &["failed  GET", "/stored/zstd", "a compressed file that holds one"]);
     assert_logged(&test_box, &["failed  GET", "/unfinished", "in the middle of its compression"]);
 }
 

@@ -1,5 +1,6 @@
 """What the workload does with AWS's SDK. usage: sdk.py CASE URL"""
 
+import gzip
 import io
 import os
 import sys
@@ -66,6 +67,14 @@ def storage():
     copy = io.BytesIO()
     s3.download_fileobj("lab", "parts", copy)
     assert copy.getvalue() == large[: 11 << 20]
+
+    # Stored compressed: short, short but long when decoded, long, and long enough to be fetched in ranges.
+    for plain in b"short", bytes(5 << 20), large[: 1 << 20], large[: 9 << 20]:
+        packed, copy = gzip.compress(plain, 1), io.BytesIO()
+        s3.put_object(Bucket="lab", Key="packed", Body=packed, ContentEncoding="gzip")
+        s3.download_fileobj("lab", "packed", copy)
+        assert copy.getvalue() == packed, len(plain)
+    assert s3.get_object(Bucket="lab", Key="packed", Range="bytes=5-9")["ContentEncoding"] == "gzip"
 
     chunks = {"X-Amz-Content-SHA256": "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}
     denied(send(f"{URL}/lab/chunks", b"x", chunks, "s3", method="PUT"), "each chunk")

@@ -1,6 +1,6 @@
 """`echo_client.py CASE...` runs in a box against `echo_server.py`. The placeholder is in KEY."""
 
-import base64, gzip, http.client, json, os, queue, subprocess, sys
+import base64, gzip, http.client, json, os, queue, subprocess, sys, zlib
 
 import grpc
 from websockets.exceptions import ConnectionClosed
@@ -73,6 +73,14 @@ def unreadable():
         reply = send(f"/whole/{coding}")
         same((reply.status, reply.headers["x-agent-box-cause"]), (502, "unscrubbable"))
     assert subprocess.run(["curl", "-s", f"https://{WEB}/unfinished"], stdout=subprocess.DEVNULL).returncode
+
+
+def stored():
+    for coding in "zstd", "br", "gzip":
+        got = subprocess.run(["curl", "-s", f"https://{WEB}/stored/{coding}"], stdout=subprocess.PIPE)
+        assert got.returncode, coding
+    # It is cut before the secret starts.
+    assert len(zlib.decompressobj(31).decompress(got.stdout)) <= 2 << 20
 
 
 def bomb():
@@ -187,6 +195,17 @@ def foreign():
     refused("limit", "/", FORM, "a=" + "x" * (1 << 20))
     same(seen("/?page_token=2&X-Amz-Signature=3")["target"], "/?page_token=2&X-Amz-Signature=3")
     same(send("/", {"Authorization": "theirs"}, place="other.example.test").status, 200)
+
+
+def rivals():
+    for header in "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "Private-Token":
+        refused("credential_foreign", "/", {header: "theirs"})
+        same(seen("/", {header: KEY, "Authorization": f"Token token={KEY}"})["authorization"], "Token token=REAL")
+    for query in "access_token=theirs", "a=1&API%5Fkey=theirs":
+        refused("credential_foreign", f"/?{query}")
+    for target in "/?key=name&token=2&api_key=", f"/?access_token={KEY}":
+        same(seen(target)["target"], target)
+    same(send("/?api_key=theirs", {"X-Api-Key": "theirs"}, place="other.example.test").status, 200)
 
 
 def programs():

@@ -96,6 +96,10 @@ class Routes(http.server.BaseHTTPRequestHandler):
                 self.whole(b"%04x\2%s\n0000" % (len(SECRET) + 6, SECRET), {"Content-Type": "application/x-git-upload-pack-result"})
             case ["file", margin]:
                 self.ranged(b"<" * int(margin) + SECRET + b">" * int(margin))
+            case ["stored", coding]:
+                pack, finish = packer(coding)
+                file = pack(os.urandom(1 << 20).hex().encode() + SECRET + bytes(1 << 20)) + finish()
+                self.whole(file, {"Content-Encoding": coding, "ETag": '"1"'})
             case ["redirect"]:
                 self.whole(b"", {"Location": query}, 302)
             case ["go"]:
