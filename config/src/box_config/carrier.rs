@@ -51,6 +51,14 @@ impl Credential {
         }
     }
 
+    /// Whether a server may take this field of a query in place of the credential's header. Elsewhere than at Google,
+    /// `key` mostly names an object.
+    pub fn is_rivalled_by(&self, field: &str) -> bool {
+        let is = |name: &str| field.eq_ignore_ascii_case(name);
+        ["access_token", "private_token", "api_key", "api-key", "apikey"].into_iter().any(is)
+            || (self.header == "x-goog-api-key" && (is("key") || is("$key")))
+    }
+
     /// Whether a field of this name can only hold a credential.
     pub fn reserves(&self, field: &str) -> bool {
         let field = plain(field);

@@ -19,13 +19,15 @@ impl Credentials {
         text: &[u8],
         used: &mut Used<'a>,
     ) -> Result<Option<Wiped>, Refusal> {
+        if position == Position::Query {
+            self.watch_query(request, text)?;
+        }
         if self.with(position).next().is_none() {
             return Ok(None);
         }
         let mut swaps = Vec::new();
         let mut start = 0;
-        // Some servers also split at semicolons.
-        for field in text.split(|byte| matches!(byte, b'&' | b';')) {
+        for field in fields(text) {
             let end = start + field.len();
             start = end + 1;
             let Some((name, value)) = form_urlencoded::parse(field).next().filter(|(_, value)| !value.is_empty())
@@ -44,6 +46,23 @@ impl Credentials {
         }
         Ok(spliced(text, &swaps))
     }
+
+    /// Many a server that takes a key in a header takes one in the query too.
+    fn watch_query(&self, request: &Outgoing, query: &[u8]) -> Result<(), Refusal> {
+        for credential in self.with(Position::Header).filter(|it| it.is_meant_for(request)) {
+            let mut values = fields(query).flat_map(form_urlencoded::parse);
+            let is_foreign = |value: &str| !value.is_empty() && self.all.iter().all(|it| it.placeholder != value);
+            if values.any(|(name, value)| credential.binding.is_rivalled_by(&name) && is_foreign(&value)) {
+                credential.tolerate(request)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Some servers also split at semicolons.
+fn fields(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| matches!(byte, b'&' | b';'))
 }
 
 pub(super) fn encoded(secret: &[u8], set: &'static AsciiSet) -> Wiped {

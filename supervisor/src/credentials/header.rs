@@ -9,8 +9,10 @@ use zeroize::Zeroizing;
 use super::{Credentials, Loaded, Outgoing, Used, Wiped, joined};
 use crate::refusal::Refusal;
 
+/// Watched whichever header a credential names, as many servers take a key in more than one.
+const KEY_HEADERS: [&str; 5] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "private-token"];
+
 impl Credentials {
-    /// `Authorization` is watched whichever header a credential names, as many servers take a key in either.
     pub(super) fn swap_headers<'a>(
         &'a self,
         request: &Outgoing,
@@ -19,7 +21,8 @@ impl Credentials {
     ) -> Result<(), Refusal> {
         for (name, value) in headers.iter_mut() {
             let is_own = |it: &Loaded| it.header == name && it.binding.positions.contains(&Position::Header);
-            let watches = |it: &&Loaded| is_own(it) || (name == AUTHORIZATION && !it.binding.positions.is_empty());
+            let is_for_keys = !self.all.is_empty() && KEY_HEADERS.contains(&name.as_str());
+            let watches = |it: &&Loaded| is_own(it) || (is_for_keys && !it.binding.positions.is_empty());
             let Some(slot) = self.all.iter().any(|it| watches(&it)).then(|| Slot::of(value.as_bytes())).flatten()
             else {
                 continue;
@@ -59,9 +62,11 @@ fn is_of_git(target: &Target) -> bool {
 
 /// The part of a header's value that is a credential.
 struct Slot<'a> {
-    /// With its spaces; may be empty.
+    /// With its spaces, and the name of its one parameter; may be empty.
     scheme: &'a [u8],
     token: &'a [u8],
+    /// What closes that parameter.
+    quote: &'a [u8],
     /// The user and password, if the scheme is Basic.
     pair: Option<[Vec<u8>; 2]>,
 }
@@ -70,14 +75,14 @@ impl<'a> Slot<'a> {
     /// Clients without a key send an empty value, or just a scheme.
     fn of(value: &'a [u8]) -> Option<Self> {
         let start = value.iter().position(|byte| *byte == b' ').unwrap_or(0);
-        let token = value[start..].trim_ascii_start();
-        let scheme = &value[..value.len() - token.len()];
+        let (token, quote) = unnamed(value[start..].trim_ascii_start());
+        let scheme = &value[..value.len() - token.len() - quote.len()];
         let is_basic = scheme.trim_ascii_end().eq_ignore_ascii_case(b"basic");
         let pair = is_basic.then(|| BASE64_STANDARD.decode(token).ok()).flatten().and_then(|pair| {
             let colon = pair.iter().position(|byte| *byte == b':')?;
             Some([pair[..colon].to_vec(), pair[colon + 1..].to_vec()])
         });
-        (!value.is_empty() && !value.eq_ignore_ascii_case(b"bearer")).then_some(Self { scheme, token, pair })
+        (!value.is_empty() && !value.eq_ignore_ascii_case(b"bearer")).then_some(Self { scheme, token, quote, pair })
     }
 
     fn holds(&self, placeholder: &str) -> bool {
@@ -87,9 +92,18 @@ impl<'a> Slot<'a> {
     fn swapped(&self, placeholder: &str, secret: &[u8]) -> Wiped {
         match &self.pair {
             Some([user, password]) if password == placeholder.as_bytes() => basic(self.scheme, user, secret),
-            Some([_, password]) => basic(self.scheme, secret, password),
-            None => joined(&[self.scheme, secret]),
+            Some([user, password]) if user == placeholder.as_bytes() => basic(self.scheme, secret, password),
+            // A placeholder is itself base64, and may decode to what looks like a pair.
+            _ => joined(&[self.scheme, secret, self.quote]),
         }
+    }
+}
+
+/// The value and the closing quote of `token="VALUE"` or `key=VALUE`. Any other text is its own value.
+fn unnamed(text: &[u8]) -> (&[u8], &[u8]) {
+    match text.strip_prefix(b"token=").or_else(|| text.strip_prefix(b"key=")) {
+        Some([b'"', value @ .., b'"']) => (value, b"\""),
+        value => (value.unwrap_or(text), b""),
     }
 }
 

@@ -10,13 +10,21 @@ const BOX: &str = r#"
 "#;
 
 fn load(secret: &str) -> io::Result<Credentials> {
+    load_as("STAND-IN", secret)
+}
+
+fn load_as(placeholder: &str, secret: &str) -> io::Result<Credentials> {
     let secrets = [("api".into(), Secret::new(secret.into()))];
-    let placeholders = [("api".into(), "STAND-IN".into())];
+    let placeholders = [("api".into(), placeholder.into())];
     Credentials::new(config::BoxConfig::parse(BOX).unwrap().credentials, &placeholders.into(), secrets.into())
 }
 
 /// What the server gets in `header`, or the cause of the refusal.
 fn sent(method: &str, url: &str, header: &'static str, value: &str) -> String {
+    sent_with(&load("real").unwrap(), method, url, header, value)
+}
+
+fn sent_with(credentials: &Credentials, method: &str, url: &str, header: &'static str, value: &str) -> String {
     let url: http::Uri = url.parse().unwrap();
     let request = Outgoing {
         is_tls: url.scheme_str() == Some("https"),
@@ -27,7 +35,6 @@ fn sent(method: &str, url: &str, header: &'static str, value: &str) -> String {
         programs: &[],
     };
     let (mut head, ()) = http::Request::get(&url).header(header, value).body(()).unwrap().into_parts();
-    let credentials = load("real").unwrap();
     let used = match credentials.inject(&request, &mut head, None) {
         Ok(used) => used,
         Err(refusal) => return refusal.cause.into(),
@@ -51,11 +58,29 @@ fn a_placeholder_is_swapped_bare_after_a_scheme_and_inside_basic() {
     assert_eq!(authorization("token  STAND-IN"), "token  real");
     assert_eq!(authorization(&basic("x-access-token:STAND-IN")), basic("x-access-token:real"));
     assert_eq!(authorization(&basic("STAND-IN:")), basic("real:"));
+    for written in ["Token token=STAND-IN", "Token token=\"STAND-IN\"", "key=STAND-IN"] {
+        assert_eq!(authorization(written), written.replace("STAND-IN", "real"));
+    }
+}
+
+#[test]
+fn a_secret_that_is_already_base64_follows_basic_whatever_its_placeholder_decodes_to() {
+    let placeholder = format!("agentbox{}", "ab06".repeat(8));
+    assert!(BASE64_STANDARD.decode(&placeholder).unwrap().contains(&b':'));
+    let (credentials, value) = (load_as(&placeholder, "bWU6cmVhbA==").unwrap(), format!("Basic {placeholder}"));
+    assert_eq!(sent_with(&credentials, "GET", "https://api.example.com/v1", "authorization", &value), basic("me:real"));
 }
 
 #[test]
 fn a_placeholder_amid_other_text_is_another_credential() {
-    for value in ["Bearer xSTAND-IN", "Bearer STAND-IN x", "a b STAND-IN", "Basic !", &basic("u:STAND-IN2")] {
+    for value in [
+        "Bearer xSTAND-IN",
+        "Bearer STAND-IN x",
+        "a b STAND-IN",
+        "Token token=theirs",
+        "Basic !",
+        &basic("u:STAND-IN2"),
+    ] {
         assert_eq!(authorization(value), "credential_foreign");
     }
     assert_eq!(["", "Bearer"].map(authorization), ["", "Bearer"]);

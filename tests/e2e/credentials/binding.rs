@@ -38,6 +38,12 @@ fn somebody_elses_credential_is_refused_unless_the_box_opts_out() {
 }
 
 #[test]
+fn somebody_elses_key_is_refused_in_the_usual_places_that_are_not_declared() {
+    let echo = Echo::start(SECRET);
+    echo.passes(&echo.boxed(1, ""), &["rivals"]);
+}
+
+#[test]
 fn a_credential_is_limited_to_its_binaries() {
     let echo = Echo::start(SECRET);
     let test_box = echo.boxed(1, "binaries = ['/**/curl']\nusername = 'oauth2'");
