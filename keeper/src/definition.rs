@@ -77,11 +77,6 @@ impl Definition {
         Self::assemble(paths, name, policy, config, polled)
     }
 
-    /// Whether it is the default box, as it is until someone writes it.
-    pub fn is_unwritten(&self) -> bool {
-        self.policy_text == DENY_ALL && self.config_text.is_empty() && self.name.as_str() == Self::DEFAULT
-    }
-
     fn assemble(
         paths: &Paths,
         name: BoxName,

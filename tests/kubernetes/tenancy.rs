@@ -19,6 +19,7 @@ fn a_box_admits_only_the_namespaces_that_it_names() {
     let spec = json!({ "containers": [idle("main")] });
     assert_refused("default", "coder", spec.clone(), "box coder is not for pods of namespace default");
     assert_refused(NAMESPACE, "laptop", spec.clone(), "box laptop is not for pods of namespace agents");
+    assert_refused(NAMESPACE, "default", spec.clone(), "box default is not for pods of namespace agents");
     assert_refused(NAMESPACE, "missing", spec, "there is no box named missing");
 }
 

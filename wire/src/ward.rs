@@ -48,7 +48,7 @@ impl Ward {
 
     /// Comes before [`Self::kill`], as Podman reads no stderr afterwards. `cause` must be printable.
     pub fn explain(&self, cause: &str) {
-        self.say(&format!("agent-box: the run was ended: {cause}\n"), Duration::ZERO);
+        self.say(&format!("agent-box: the run was ended: {cause}\n"), Duration::from_millis(100));
     }
 
     pub fn kill(&self) {

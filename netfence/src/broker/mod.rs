@@ -32,7 +32,7 @@ use crate::namespace::Fence;
 use crate::sys::{self, Answer, Call, Listener};
 
 /// The keeper knows why a supervisor ended, and has this long to say so and end the workload itself.
-const KEEPERS_TURN: Duration = Duration::from_millis(200);
+const KEEPERS_TURN: Duration = Duration::from_millis(300);
 
 pub struct Setup {
     pub fence: Fence,

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs agent-box on this pod's node, and makes the pod's volume the node's /etc/agent-box. From then on the kubelet
-# keeps boxes and secrets current, and this pod only has to exist.
+# keeps boxes and secrets current.
 set -eu
 root=/proc/1/root bin=/usr/local/bin data=/var/lib/agent-box
 
@@ -21,8 +21,11 @@ if [ -e "$root/etc/agent-box" ] && [ ! -L "$root/etc/agent-box" ] && ! rmdir "$r
     echo "agent-box: this node has an /etc/agent-box of its own: move it away, and put its boxes in the chart" >&2
     exit 1
 fi
-ln -sfn "${volume:?the node has not mounted the volume of this pod}" "$root/etc/.agent-box.new"
-mv -T "$root/etc/.agent-box.new" "$root/etc/agent-box"
+link() {
+    ln -sfn "${volume:?the node has not mounted the volume of this pod}" "$root/etc/.agent-box.new"
+    mv -T "$root/etc/.agent-box.new" "$root/etc/agent-box"
+}
+link
 
 install -d -m 700 "$root$data"
 echo "$NODE" >"$root$data/node"
@@ -36,5 +39,9 @@ fi
 
 touch /tmp/installed
 trap 'exit 0' TERM
-sleep infinity &
-wait
+# A successor that is rolled back takes its volume with it.
+while :; do
+    sleep 5 &
+    wait
+    on_node test -e /etc/agent-box/node.sh || link
+done

@@ -32,6 +32,8 @@ impl Container {
         }
         if signal == Signal::KILL {
             self.freezer().release_all()?;
+            // A keeper that someone has stopped holds the workload's stderr, whose end an engine waits for.
+            let _ = self.state.pids.and_then(|pids| pids.keeper.open()).map(|it| pidfd_send_signal(it, Signal::CONT));
         }
         Ok(())
     }

@@ -34,6 +34,7 @@ impl Runtime {
     /// Makes all four parts. The workload's process waits, in the engine's network namespace, for `start`.
     pub fn create(&self, options: &CreateOptions) -> Result<(Container, Launched)> {
         become_plain_root()?;
+        crate::task::binary::end_with_shim()?;
         let folder = self.folder(&options.id)?;
         let bundle =
             fs::canonicalize(&options.bundle).with_context(|| format!("cannot find {}", options.bundle.display()))?;

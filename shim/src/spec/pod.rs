@@ -56,7 +56,7 @@ pub fn admit_pod(spec: &Spec, definition: &Definition, paths: &Paths) -> Result<
     let [namespace, name] = ["sandbox-namespace", "sandbox-name"].map(|key| annotation(spec, key).unwrap_or_default());
     let box_name = &definition.name;
     ensure!(
-        definition.config.kubernetes.admits(namespace) || definition.is_unwritten(),
+        definition.config.kubernetes.admits(namespace),
         "box {box_name} is not for pods of namespace {namespace}: add it to `namespaces` under [kubernetes] in box.toml"
     );
     ensure!(

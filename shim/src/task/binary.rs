@@ -14,6 +14,8 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use super::options::Options;
 use super::stdio::Ends;
 
+/// Holds the pid of the shim that runs the program.
+const SHIM_VARIABLE: &str = "AGENT_BOX_SHIM";
 const CANNOT_RUN: &str = "cannot run agent-box: install it beside the shim, or on containerd's PATH";
 
 pub enum Verb<'a> {
@@ -29,6 +31,14 @@ pub struct Made {
     pub pid: i32,
     /// The master side.
     pub terminal: Option<File>,
+}
+
+/// In the program: containerd cleans up after a dead shim once, so nothing may be made for that shim afterwards.
+pub fn end_with_shim() -> Result<()> {
+    let Ok(shim) = std::env::var(SHIM_VARIABLE) else { return Ok(()) };
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    ensure!(std::os::unix::process::parent_id().to_string() == shim, "the shim has ended");
+    Ok(())
 }
 
 fn program() -> Command {
@@ -50,6 +60,7 @@ pub fn make(root: &Path, id: &str, verb: Verb, ends: Ends) -> Result<Made> {
     let [log, pid_file, process, socket] = ["log", "pid", "process", "console"].map(|name| folder.join(name));
 
     let mut command = program();
+    command.env(SHIM_VARIABLE, std::process::id().to_string());
     command.arg("--root").arg(root).arg("--log").arg(&log).args(["--log-format", "json"]);
     match verb {
         Verb::Create { bundle, options } => command

@@ -3,7 +3,7 @@
 //! `boot` starts it, `service` answers containerd, and `machine` says what may happen next and which event follows.
 //! libcontainer must not run beside threads, so `binary` has the `agent-box` program make every process.
 
-mod binary;
+pub(crate) mod binary;
 mod boot;
 mod error;
 mod events;

@@ -110,6 +110,15 @@ fn a_frozen_workload_ends_with_any_part_and_can_be_killed() {
 }
 
 #[test]
+fn a_box_can_be_removed_while_its_keeper_is_stopped() {
+    let container = Engine::Docker28.detach(&api_box(), &[], IDLE);
+    let keeper = pid_of(&container, "keeper");
+    signal(keeper, Signal::SIGSTOP);
+    Engine::Docker28.cli(&["rm", "--force", &container.id]).ok();
+    assert!(!is_alive(keeper));
+}
+
+#[test]
 fn a_suspend_causes_no_freeze() {
     let test_box = api_box();
     let container = Engine::Docker28.detach(&test_box, &[], IDLE);
