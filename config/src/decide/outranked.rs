@@ -16,15 +16,21 @@ use crate::{
 
 type Endpoints<'a> = SmallVec<[Ruled<'a>; 2]>;
 
+impl Ruled<'_> {
+    pub(super) fn is_near(self, target: &Target) -> bool {
+        readings(target).any(|path| self.rest.holds_loosely(path))
+    }
+}
+
 impl Grant {
     /// The endpoints other than `rest` whose `path` some server would take to hold the target.
     pub(super) fn near<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = Ruled<'a>> {
-        let all = self.groups.iter().flat_map(|group| group.beyond_rest());
-        all.filter(|ruled| readings(target).any(|path| ruled.rest.holds_loosely(path)))
+        self.groups.iter().flat_map(|group| group.beyond_rest()).filter(|ruled| ruled.is_near(target))
     }
 
     pub(super) fn denying<'a>(&'a self, target: &'a Target, protocol: Protocol) -> Endpoints<'a> {
-        self.near(target).filter(|it| it.rest.protocol == protocol && !it.rest.denies.is_empty()).collect()
+        let all = self.groups.iter().flat_map(|group| group.deniers());
+        all.filter(|it| it.rest.protocol == protocol && it.is_near(target)).collect()
     }
 
     /// By protocol, the endpoints with deny rules that reading the request as `chosen` leaves out.

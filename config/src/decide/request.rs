@@ -168,7 +168,9 @@ impl Grant {
                 (other.is_json() || is_socket) && !is_outranked
             }
         };
-        let is_near = || self.near(request.target).any(|it| !it.rest.holds(path) && would_claim(it.rest));
+        let claimants = || self.groups.iter().flat_map(|group| group.claimants());
+        let is_near =
+            || claimants().any(|it| !it.rest.holds(path) && it.is_near(request.target) && would_claim(it.rest));
         if readings(request.target).any(is_misspelt) || (protocol == Protocol::Rest && is_near()) {
             let why = "a server may take its path for that of an endpoint with another protocol";
             return Err(Fault::ambiguous(why, "have the client spell the path as that endpoint's `path` does"));

@@ -1,6 +1,6 @@
 //! Endpoints that every connection matches together, indexed by path, so that a decision does not grow with their number.
 
-use std::{ops::Deref, sync::Arc};
+use std::{collections::HashSet, ops::Deref, sync::Arc};
 
 use super::{endpoint::Endpoint, matcher::Effect, matcher::Matcher, protocol::Protocol, rest::Rest};
 use crate::glob::Prefixes;
@@ -14,6 +14,9 @@ pub struct Group {
     clauses: Prefixes<(usize, Effect, Option<usize>)>,
     /// Those whose protocol is not `rest`.
     beyond_rest: Vec<usize>,
+    /// Of these, the first with each protocol and `path`, and those with deny rules.
+    claimants: Vec<usize>,
+    deniers: Vec<usize>,
     /// Whether some protocol here is not `rest`.
     pub is_mixed: bool,
     /// Whether some endpoint here has a `path`.
@@ -42,15 +45,21 @@ impl Deref for Group {
 impl Group {
     pub fn new(endpoints: Vec<Arc<Endpoint>>) -> Self {
         let (mut scopes, mut clauses, mut beyond_rest) = (Vec::new(), Vec::new(), Vec::new());
-        let mut has_plain = [false; 2];
+        let (mut claimants, mut deniers) = (Vec::new(), Vec::new());
+        let (mut plain, mut claims) = (HashSet::new(), HashSet::new());
         for (at, rest) in endpoints.iter().enumerate().filter_map(|(at, endpoint)| Some((at, endpoint.rest.as_ref()?)))
         {
             let scope = rest.path.as_ref().map_or("", |scope| scope.glob.prefix());
-            let is_plain = rest.protocol == Protocol::Rest && rest.path.is_none();
-            if !is_plain || !std::mem::replace(&mut has_plain[usize::from(rest.audits)], true) {
+            let is_plain = matches!(rest.protocol, Protocol::Rest | Protocol::Git) && rest.path.is_none();
+            if !is_plain || plain.insert((rest.protocol, rest.audits)) {
                 scopes.push((scope, at));
             }
-            beyond_rest.extend((rest.protocol != Protocol::Rest).then_some(at));
+            if rest.protocol != Protocol::Rest {
+                beyond_rest.push(at);
+                claimants
+                    .extend(claims.insert((rest.protocol, rest.path.as_ref().map(|it| &it.pattern))).then_some(at));
+                deniers.extend((!rest.denies.is_empty()).then_some(at));
+            }
             clauses.extend(rest.has_blanket().then_some((scope, (at, Effect::Allow, None))));
             for (index, matcher) in rest.allow_rules().iter().enumerate().chain(rest.denies.iter().enumerate()) {
                 let prefix = std::cmp::max_by_key(scope, matcher.path_prefix(), |prefix| prefix.len());
@@ -70,6 +79,8 @@ impl Group {
             endpoints,
             is_mixed,
             beyond_rest,
+            claimants,
+            deniers,
             has_paths,
             only_audits,
         }
@@ -79,14 +90,29 @@ impl Group {
         &self.endpoints
     }
 
-    /// The endpoints whose own `path` holds this one. Of `rest` endpoints without one, the first of each `enforcement`.
+    /// The endpoints whose own `path` holds this one. Of `rest` or `git` endpoints without one, the first of
+    /// each `enforcement`.
     pub fn holding<'a>(&'a self, path: &'a str) -> impl Iterator<Item = Ruled<'a>> {
         self.scopes.of(path).filter_map(move |at| self.ruled(*at, path))
     }
 
     /// The endpoints whose protocol is not `rest`.
     pub fn beyond_rest(&self) -> impl Iterator<Item = Ruled<'_>> {
-        let endpoints = self.beyond_rest.iter().map(|at| &*self.endpoints[*at]);
+        self.listed(&self.beyond_rest)
+    }
+
+    /// Of those, one for each protocol and `path`.
+    pub fn claimants(&self) -> impl Iterator<Item = Ruled<'_>> {
+        self.listed(&self.claimants)
+    }
+
+    /// Of those, the ones with deny rules.
+    pub fn deniers(&self) -> impl Iterator<Item = Ruled<'_>> {
+        self.listed(&self.deniers)
+    }
+
+    fn listed<'a>(&'a self, list: &'a [usize]) -> impl Iterator<Item = Ruled<'a>> {
+        let endpoints = list.iter().map(|at| &*self.endpoints[*at]);
         endpoints.filter_map(|endpoint| Some(Ruled { endpoint, rest: endpoint.rest.as_ref()? }))
     }
 

@@ -2,7 +2,7 @@
 
 use config::model::{Set, lower};
 
-use super::{Reading, Splitter, State, pattern::Op};
+use super::{Reading, Splitter, State, View, pattern::Op};
 
 /// In the order in which they make the plainest examples.
 const PLAIN: &str = "xyzabcdefghijklmnopqrstuvw0123456789_-XYZABCDEFGHIJKLMNOPQRSTUVW";
@@ -10,7 +10,31 @@ const PLAIN: &str = "xyzabcdefghijklmnopqrstuvw0123456789_-XYZABCDEFGHIJKLMNOPQR
 const OTHER_CAPITALS: [char; 5] = ['\u{212a}', '\u{130}', '\u{212b}', '\u{2126}', '\u{1e9e}'];
 
 impl Splitter {
+    /// Where each wanted pattern is amid literal text, no letters but those of that text lead to a wanted class.
+    fn literal_letters(&self, state: &State, letters: &mut Vec<char>) -> bool {
+        let nodes = state.nodes.iter().map(|at| &self.nodes[*at as usize]);
+        for node in nodes.filter(|node| self.wanted[node.question as usize]) {
+            let is_written = View { looks_back: false, ..self.views[usize::from(node.view)] } == View::WRITTEN;
+            match node.op {
+                // These two are also what an encoded letter starts with.
+                Op::Char(c) if is_written && c != '%' && c != ';' => {
+                    letters.extend((letters.last() != Some(&c)).then_some(c))
+                }
+                Op::Accept if is_written => {}
+                _ => return false,
+            }
+        }
+        letters.sort_unstable_by_key(|c| (!c.is_ascii_lowercase(), *c));
+        letters.dedup();
+        letters.retain(|c| (self.grammar.has_letter)(*c));
+        true
+    }
+
     pub(super) fn letters(&self, state: &State, letters: &mut Vec<char>) {
+        letters.clear();
+        if self.is_choosy && self.literal_letters(state, letters) {
+            return;
+        }
         letters.clear();
         letters.extend(self.grammar.special);
         let (mut lowers, mut has_ranges, mut holds_back) = (false, false, false);

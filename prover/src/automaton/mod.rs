@@ -64,13 +64,15 @@ pub struct Splitter {
     /// By question.
     wanted: Vec<bool>,
     is_choosy: bool,
+    /// By question, the node that stands for all its sinks.
+    sinks: Vec<Option<u32>>,
 }
 
 impl Splitter {
     pub fn new(mut grammar: Grammar) -> Self {
         let (required, forbidden) = (std::mem::take(&mut grammar.required), std::mem::take(&mut grammar.forbidden));
-        let (nodes, starts, views, asked, wanted) = Default::default();
-        let mut splitter = Self { grammar, nodes, starts, views, asked, wanted, is_choosy: false };
+        let (nodes, starts, views, asked, wanted, sinks) = Default::default();
+        let mut splitter = Self { grammar, nodes, starts, views, asked, wanted, sinks, is_choosy: false };
         splitter.add(&required);
         splitter.add(&forbidden);
         splitter
@@ -93,6 +95,7 @@ impl Splitter {
     fn add(&mut self, patterns: &[Pattern]) -> Question {
         let question = self.wanted.len() as Question;
         self.wanted.push(false);
+        let mut sink = None;
         for Pattern { ops, view } in patterns {
             if !self.views.contains(view) {
                 self.views.push(*view);
@@ -101,9 +104,11 @@ impl Splitter {
             self.starts.push(self.nodes.len() as u32);
             for (at, op) in ops.iter().chain([&Op::Accept]).enumerate() {
                 let is_sink = at + 1 == ops.len() && matches!(op, Op::Many(set) if **set == ANY);
+                sink = sink.or(is_sink.then_some(self.nodes.len() as u32));
                 self.nodes.push(Node { op: op.clone(), question, view, is_sink });
             }
         }
+        self.sinks.push(sink);
         question
     }
 
@@ -200,12 +205,13 @@ impl Splitter {
         while at < state.nodes.len() {
             let question = node(&state.nodes[at]).question;
             let end = at + state.nodes[at..].iter().take_while(|it| node(it).question == question).count();
-            if state.nodes[at..end].iter().any(|it| node(it).is_sink) {
+            if let Some(sink) = self.sinks[question as usize]
+                && state.nodes[at..end].iter().any(|it| node(it).is_sink)
+            {
                 if question == FORBIDDEN {
                     return false;
                 }
-                let first = self.nodes.partition_point(|it| it.question < question);
-                state.nodes[kept] = (first + self.nodes[first..].iter().take_while(|it| !it.is_sink).count()) as u32;
+                state.nodes[kept] = sink;
                 kept += 1;
             } else {
                 state.nodes.copy_within(at..end, kept);

@@ -21,7 +21,8 @@ impl Trial<'_, '_> {
         if self.has_audit {
             all.push(with_header(probe, "x-http-method-override", "DELETE"));
         }
-        if self.protocols.is_empty() {
+        // Git's reader has no settings, so where it is the only one, both policies read any dress alike.
+        if self.protocols.is_empty() || (self.is_only_git && !self.has_audit) {
             return all;
         }
         all.extend(QUERIES.map(|pair| Probe { start: probe.start.with_query(pair), ..probe.clone() }));

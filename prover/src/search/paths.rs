@@ -171,7 +171,7 @@ impl Paths<'_, '_> {
     }
 
     fn ask_of_repository(&mut self, at: usize, git: &GitMatcher, effect: Effect) {
-        let GitMatcher { kind, repository: names, refs } = git;
+        let GitMatcher { kind, repository: names, refs, path_prefix: _ } = git;
         self.ask(names.globs.iter().map(repository), [Meaning::Clause(at)]);
         if effect == Effect::Allow {
             return;

@@ -14,7 +14,7 @@ use super::{
     site::Site,
     verdict::Opener,
 };
-use crate::{Form, work::Flow};
+use crate::{Form, model, work::Flow};
 
 /// What trying a clause on a request costs.
 const STEPS_PER_MATCH: usize = 10;
@@ -30,6 +30,8 @@ pub struct Trial<'s, 'a> {
     pub rests: Vec<&'a Rest>,
     pub protocols: Vec<Protocol>,
     pub reads_graphql: bool,
+    /// Whether every endpoint on or near the path is for git.
+    pub is_only_git: bool,
     /// Whether some endpoint of the candidate audits, on whatever path.
     pub has_audit: bool,
     /// The fact of each endpoint, if it is on or near the path.
@@ -78,6 +80,11 @@ impl<'a> Search<'a> {
         };
         let always: Vec<usize> = everywhere.iter().flat_map(pathless).collect();
         let always_read: Vec<&Rest> = everywhere.iter().filter_map(beyond_rest).collect();
+        let is_git = |at: &usize| beyond_rest(at).is_some_and(|rest| rest.protocol == Protocol::Git);
+        let is_git_everywhere = everywhere.iter().all(is_git);
+        // One of each kind is enough to tell how requests are read.
+        let mut kinds = HashSet::default();
+        let always_read = Vec::from_iter(always_read.into_iter().filter(|it| kinds.insert(model::shape(it))));
         for Path { text, near, clauses } in paths::classes(site, self.config)? {
             let Ok(target) = &Target::parse(&text) else {
                 site.work.doubt(|| format!("no request can be found for a rule on the path {text}"));
@@ -94,6 +101,7 @@ impl<'a> Search<'a> {
                 _ => true,
             };
             let near = near.iter().map(|(at, _)| at);
+            let is_only_git = is_git_everywhere && near.clone().all(is_git);
             let live: Vec<usize> = clauses
                 .into_iter()
                 .filter(may_match)
@@ -115,6 +123,7 @@ impl<'a> Search<'a> {
                 rests,
                 protocols,
                 reads_graphql,
+                is_only_git,
                 has_audit,
                 holders,
                 register,

@@ -1,6 +1,6 @@
 //! Splits the values of one field of a request: a key of the query, a name, a ref or an argument.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, collections::hash_map::Entry, rc::Rc};
 
 use config::model::{Effect, Names};
 use foldhash::{HashMap, HashSet};
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     automaton::{
-        Question, Splitter, View,
+        Class, Question, Splitter, View,
         grammar::Grammar,
         pattern::{Pattern, glob},
     },
@@ -41,11 +41,15 @@ pub struct Choice {
     pub features: u32,
 }
 
-/// By the field's name, and the clauses that ask something of it.
 #[derive(Default)]
-pub struct Cache(RefCell<HashMap<Key, Rc<[Choice]>>>);
+pub struct Cache {
+    /// By the clauses that ask something of a field.
+    choices: ByField<usize, Choice>,
+    /// By what they ask, which many rules spell alike.
+    classes: ByField<Vec<Pattern>, Class>,
+}
 
-type Key = (String, Vec<usize>);
+type ByField<K, V> = RefCell<HashMap<(String, Vec<K>), Rc<[V]>>>;
 
 /// The choices for a field, and the clauses that leave it free.
 pub struct Choices {
@@ -78,27 +82,33 @@ pub fn split<'a>(site: &Site<'a, '_>, live: &[usize], field: Field<'_, 'a>) -> F
     site.work.spend(free.len() + STEPS_PER_CHOICE * (asking.len() + 1))?;
     asking.sort_by_key(|(at, _)| *at);
     let key = (field.name.clone(), asking.iter().map(|(at, _)| *at).collect());
-    if let Some(known) = site.values.0.borrow().get(&key) {
+    if let Some(known) = site.values.choices.borrow().get(&key) {
         return Ok(Choices { all: known.clone(), free });
     }
     let mut splitter = Splitter::new((field.grammar)());
-    let features: Vec<Question> = (field.features)().into_iter().map(|pattern| splitter.ask([pattern])).collect();
+    let mut asked = Vec::from_iter((field.features)().into_iter().map(|pattern| vec![pattern]));
+    let features: Vec<Question> = asked.iter().map(|patterns| splitter.ask(patterns.clone())).collect();
+    asked.extend(asking.iter().map(|(_, patterns)| patterns.clone()));
     let mut askers = HashMap::<Question, Vec<usize>>::default();
     asking.into_iter().for_each(|(at, patterns)| askers.entry(splitter.ask(patterns)).or_default().push(at));
     let mut choices = Vec::new();
-    for class in splitter.split(site.work)? {
+    let classes = match site.values.classes.borrow_mut().entry((field.name, asked)) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(new) => new.insert(splitter.split(site.work)?.into()).clone(),
+    };
+    for class in &*classes {
         let mut matching: Vec<usize> = class.hits.iter().filter_map(|hit| askers.get(hit)).flatten().copied().collect();
         matching.sort_unstable();
         site.work.spend(matching.len())?;
         let features = features.iter().enumerate().map(|(bit, it)| u32::from(class.has(*it)) << bit).sum();
-        choices.push(Choice { values: vec![class.text], matching, features });
+        choices.push(Choice { values: vec![class.text.clone()], matching, features });
     }
     if field.repeats {
         let several = several(site, &choices)?;
         choices.extend(several.into_iter().chain([Choice::default()]));
     }
     let all: Rc<[Choice]> = choices.into();
-    site.values.0.borrow_mut().insert(key, all.clone());
+    site.values.choices.borrow_mut().insert(key, all.clone());
     Ok(Choices { all, free })
 }
 

@@ -19,6 +19,8 @@ pub struct GitMatcher {
     pub kind: Option<GitKind>,
     pub repository: Names,
     pub refs: Option<Names>,
+    /// What the path of every request that it matches begins with.
+    pub path_prefix: String,
 }
 
 pub fn compile(spanned: &Spanned<schema::Matcher>, effect: Effect) -> Result<(Kind, String), Error> {
@@ -46,7 +48,12 @@ pub fn compile(spanned: &Spanned<schema::Matcher>, effect: Effect) -> Result<(Ki
         refs = Some(Names::compile(patterns, &patterns.value.0, Syntax::Path, effect)?);
         summary.extend([" ", &patterns.value.0.join(" ")]);
     }
-    Ok((Kind::Git(GitMatcher { kind, repository, refs }), summary))
+    // A deny also matches other spellings.
+    let path_prefix = match (effect, &repository.globs[..]) {
+        (Effect::Allow, [glob]) => format!("/{}", glob.prefix()),
+        _ => String::new(),
+    };
+    Ok((Kind::Git(GitMatcher { kind, repository, refs, path_prefix }), summary))
 }
 
 impl GitMatcher {

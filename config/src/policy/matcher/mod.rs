@@ -105,6 +105,7 @@ impl Matcher {
     pub fn path_prefix(&self) -> &str {
         match &self.kind {
             Kind::Http(matcher) => matcher.path.prefix(),
+            Kind::Git(matcher) => &matcher.path_prefix,
             _ => "",
         }
     }
