@@ -82,9 +82,30 @@ to confirm:
 }
 
 #[test]
+fn files_that_look_alike_get_the_way_out() {
+    for (candidate, boundary, fix) in [
+        ("access: full", "host: '*.x.test', access: full", "fix: name the host exactly in the boundary too"),
+        ("tls: terminate", "access: full", "fix: give the policy's endpoint `access` or `rules`"),
+        ("access: full", "access: full, deny_rules: [{method: GET, path: /a}]", "fix: copy that deny rule"),
+        ("=process: {}", "=process: {run_as_user: sandbox}", "fix: copy the boundary's `process.run_as_user`"),
+        ("=process: {}", "=filesystem_policy: {read_only: [/]}", "A file without one grants the default paths"),
+    ] {
+        let dir = files(candidate, boundary);
+        let (code, said) = bash(dir.path(), "agent-box policy prove one.yaml --boundary other.yaml");
+        assert!(code == 1 && said.contains(fix), "{candidate}: {said}");
+    }
+}
+
+#[test]
 fn a_diff_says_what_changes_and_finds_the_risks() {
     let get = |path| format!("rules: [{{allow: {{method: GET, path: '{path}'}}}}]");
     let (read, keyed) = ("access: read-only", get("/keyed/a"));
+    let query = |value| format!("rules: [{{allow: {{method: GET, path: /a, query: {{q: '{value}'}}}}}}]");
+    let call = |path| format!("method: tools/call, tool: read, arguments: {{path: '{path}'}}");
+    let tool = |path| format!("path: /m, protocol: mcp, rules: [{{allow: {{{}}}}}]", call(path));
+    let graphql = |access| format!("path: /g, protocol: graphql, access: {access}");
+    let post = "rules: [{allow: {method: POST, path: /a}}]";
+    let no_deletes = "path: /a, access: full, deny_rules: [{method: DELETE, path: '/**'}]".to_owned();
     for (old, new, text, findings) in [
         (read, &*format!("{read} + {}", get("/a")), "no change in what is permitted", &[][..]),
         (read, &get("/a"), "removes:\n  rule r0: read-only rest access on a.x.test:443 for /bin/a", &[]),
@@ -97,6 +118,23 @@ fn a_diff_says_what_changes_and_finds_the_risks() {
         (read, "host: 10.0.0.9, access: read-only", "reaches 10.0.0.9", &["private_address"]),
         (read, "host: 169.254.169.254", "stays refused", &["metadata_address"]),
         (read, "host: '*.y.test', access: read-only", "wildcard in the host *.y.test:443", &["new_wildcard"]),
+        (read, "host: metadata.goog, access: read-only", "stays refused", &["metadata_address"]),
+        (&no_deletes, "path: /a, access: full", "adds on a.x.test:443: DELETE", &["new_method"]),
+        (&query("b"), &query("b*"), "wildcard in a value of GET /a with query q", &["new_wildcard"]),
+        (&tool("/a"), &tool("/**"), "wildcard in a value of tools/call read", &["new_wildcard"]),
+        (&graphql("read-only"), &graphql("read-write"), "443: read-write graphql", &["new_method"]),
+        (
+            &format!("{} + {post}", graphql("read-only")),
+            &format!("{post} + {}", post.replace("/a", "/g")),
+            "go unread",
+            &["lost_inspection"],
+        ),
+        (
+            &format!("{} + {}", get("/g"), graphql("read-only")),
+            &format!("{} + {}", get("/g"), graphql("read-write")),
+            "adds:\n  rule r1: read-write graphql",
+            &["new_method"],
+        ),
         ("access: full @ budget: {requests: 5, per: 1m}", "access: full", "more than the 5 requests in 1m", &[]),
         ("=process: {}", "=process: {run_as_user: root}", "may run as user root", &[]),
     ] {

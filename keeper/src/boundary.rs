@@ -93,8 +93,9 @@ impl Ceiling {
                     )
                 }
                 Proof::Exceeds(witness) => {
+                    let fix = witness.hint().unwrap_or("narrow the policy");
                     bail!(
-                        "the policy exceeds {name}: {witness}. Narrow it until `agent-box policy prove POLICY --boundary {name}` passes"
+                        "the policy exceeds {name}: {witness}. To fix it, {fix}. Then try `agent-box policy prove POLICY --boundary {name}`"
                     )
                 }
             }

@@ -142,6 +142,15 @@ impl Form {
     }
 }
 
+/// Whether the rules look into what is sent, past its method and path.
+pub(crate) fn reads(grant: &Grant, Sent { method, target, headers, form, body, .. }: &Sent) -> bool {
+    Target::parse(target).is_ok_and(|target| match form {
+        Form::Request => !grant.ruling(Request { method, target: &target, headers, upgrades: false }, body).is_plain,
+        Form::Upgrade => false,
+        Form::Text | Form::Binary => grant.message_ruling(&target, *form == Form::Text, body).is_some(),
+    })
+}
+
 impl Sent {
     /// Its method, or the word that `policy test` has for its kind of message.
     pub fn verb(&self) -> &str {

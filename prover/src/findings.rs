@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use config::{
     Host, Policy,
-    model::{Endpoint, Glob, Hosts, Kind as Matches, Protocol, Reach},
+    model::{Allows, Endpoint, Glob, Hosts, Kind as Matches, Protocol, Reach},
     printable,
 };
 use foldhash::HashSet;
@@ -12,12 +12,15 @@ use foldhash::HashSet;
 use crate::{
     Attempt, Finding, FindingKind, addresses,
     diff::{place, rule_of},
-    search::{Gap, Kind},
+    search::{Gap, Kind, Obstacle},
     work::Work,
 };
 
 /// A host's first rule may have these without a finding.
 const READING: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
+
+const METADATA_NAMES: [&str; 4] =
+    ["metadata.google.internal", "metadata.goog", "instance-data", "instance-data.ec2.internal"];
 
 fn endpoints(policy: &Policy) -> impl Iterator<Item = &Endpoint> {
     policy.parts().network.rules.iter().flat_map(|rule| &rule.endpoints).map(|endpoint| &**endpoint)
@@ -26,7 +29,7 @@ fn endpoints(policy: &Policy) -> impl Iterator<Item = &Endpoint> {
 pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding> {
     let mut found = BTreeSet::new();
     let mut note = |kind, text: String| found.insert(Finding { kind, text: printable(&text) });
-    let mut methods = BTreeMap::<_, BTreeSet<&str>>::new();
+    let mut methods = BTreeMap::<_, BTreeSet<String>>::new();
     let mut reach = BTreeMap::new();
     let known: HashSet<_> =
         endpoints(old).flat_map(|it| wildcards(old, it, it.rest.iter().flat_map(|rest| rest.allow_rules()))).collect();
@@ -49,10 +52,10 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
             note(FindingKind::NewWildcard, format!("rule {rule} has a wildcard in {what}"));
         }
         match (&endpoint.rest, &attempt.sent) {
-            (None, _) if gap.was_inspected => {
+            (None, _) if gap.obstacle == Obstacle::Inspection => {
                 note(FindingKind::LostInspection, format!("rule {rule} lets {place} go uninspected"));
             }
-            (None, _) => methods.entry((rule, place)).or_default().extend(["any"]),
+            (None, _) => methods.entry((rule, place)).or_default().extend(["any".into()]),
             (Some(rest), _) if rest.audits && gap.matcher.is_none() => {
                 note(
                     FindingKind::LostInspection,
@@ -60,13 +63,23 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
                 );
             }
             (Some(rest), Some(sent)) => {
-                let verb = match gap.matcher {
-                    Some(matcher) if !matches!(matcher.kind, Matches::Http(_)) => &matcher.summary,
-                    _ if rest.protocol == Protocol::Rest || rest.protocol == Protocol::Websocket => sent.verb(),
-                    _ => rest.protocol.as_str(),
+                if gap.obstacle == Obstacle::Protocol {
+                    let text = format!("rule {rule} lets operations or messages on {place} go unread");
+                    note(FindingKind::LostInspection, text);
+                }
+                let verb = match (gap.matcher, &rest.allows) {
+                    (Some(matcher), _) if !matches!(matcher.kind, Matches::Http(_)) => matcher.summary.clone(),
+                    _ if rest.protocol == Protocol::Rest || rest.protocol == Protocol::Websocket => sent.verb().into(),
+                    (_, Allows::Preset(access)) => format!("{} {}", access.as_str(), rest.protocol.as_str()),
+                    _ => rest.protocol.as_str().into(),
                 };
-                if !READING.contains(&verb) && !had_method(old, attempt, verb) {
-                    methods.entry((rule, place)).or_default().insert(if verb == "OTHER" { "any other" } else { verb });
+                let is_new = gap.obstacle == Obstacle::DenyRule || !had_method(old, attempt, &verb);
+                if is_new && !READING.contains(&&*verb) {
+                    methods.entry((rule, place)).or_default().insert(if verb == "OTHER" {
+                        "any other".into()
+                    } else {
+                        verb
+                    });
                 }
             }
             (Some(_), None) => {}
@@ -87,8 +100,7 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
             Hosts::Exact(Host::Ip(address)) => address == it,
             _ => endpoint.allowed_ips.iter().any(|range| range.contains(it)),
         };
-        let by_name =
-            matches!(&endpoint.hosts, Hosts::Exact(Host::Name(name)) if &**name == "metadata.google.internal");
+        let by_name = matches!(&endpoint.hosts, Hosts::Exact(Host::Name(name)) if METADATA_NAMES.contains(&&**name));
         Reach::metadata()
             .enumerate()
             .find(|(at, it)| names(it) || (by_name && *at == 0))
@@ -144,6 +156,13 @@ fn wildcards<'a>(
             .map(|it| (format!("the path {place}{}", it.pattern), &it.glob)),
     );
     for allow in allows {
+        let values: Vec<&Glob> = match &allow.kind {
+            Matches::Http(http) => http.query.iter().flat_map(|(_, globs)| globs).collect(),
+            Matches::Call(call) => call.arguments.iter().flat_map(|it| &it.values.globs).collect(),
+            Matches::Graphql(it) => it.name.iter().flat_map(|it| &it.globs).collect(),
+            Matches::Git(_) => Vec::new(),
+        };
+        all.extend(values.into_iter().map(|it| (format!("a value of {} on {place}", allow.summary), it)));
         let names = match &allow.kind {
             Matches::Http(http) => {
                 all.push((format!("{} on {place}", allow.summary), &http.path));

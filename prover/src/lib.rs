@@ -23,6 +23,7 @@ pub use budgets::Load;
 use config::Policy;
 pub use diff::{Change, Diff, Finding, FindingKind, diff};
 pub use sandbox::{Links, Place, Privilege};
+pub use search::Obstacle;
 use search::{Gap, Search};
 pub use witness::{Test, Witness};
 pub use work::WORK_LIMIT;
@@ -73,7 +74,8 @@ impl Gap<'_> {
         Witness::Network {
             rule: self.endpoint.rule.to_string(),
             attempt: self.attempt.clone(),
-            refusal: self.refusal.clone(),
+            refusal: self.refusal.as_str().into(),
+            obstacle: self.obstacle,
         }
     }
 }

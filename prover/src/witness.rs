@@ -4,7 +4,7 @@ use std::fmt;
 
 use config::{Host, printable};
 
-use crate::{Attempt, Form, Load, Privilege, Sent};
+use crate::{Attempt, Form, Load, Obstacle, Privilege, Sent};
 
 #[derive(Clone, Debug)]
 pub enum Witness {
@@ -12,7 +12,8 @@ pub enum Witness {
     Network {
         rule: String,
         attempt: Attempt,
-        refusal: String,
+        refusal: Box<str>,
+        obstacle: Obstacle,
     },
     /// The candidate permits all these sends, whose `total` is over the `limit` of the boundary's `rule`.
     Budget {
@@ -82,10 +83,27 @@ impl Witness {
         })
     }
 
+    /// The way out, where the two files look alike.
+    pub fn hint(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Network { obstacle: Obstacle::Private, .. } => {
+                "name the host exactly in the boundary too, or give the boundary's wildcard `allowed_ips: [0.0.0.0/0, \"::/0\"]`"
+            }
+            Self::Network { obstacle: Obstacle::Inspection, .. } => "give the policy's endpoint `access` or `rules`",
+            Self::Network { obstacle: Obstacle::DenyRule, .. } => "copy that deny rule to the policy's endpoint",
+            Self::Sandbox(Privilege::User(None)) => "copy the boundary's `process.run_as_user` to the policy",
+            Self::Sandbox(Privilege::Group(None)) => "copy the boundary's `process.run_as_group` to the policy",
+            Self::Sandbox(Privilege::Read(_) | Privilege::Write(..)) => {
+                "grant it in the boundary's `filesystem_policy`, or not in the policy's. A file without one grants the default paths"
+            }
+            _ => return None,
+        })
+    }
+
     /// Why the boundary does not, in one printable line.
     pub fn refusal(&self) -> String {
         printable(&match self {
-            Self::Network { refusal, .. } => refusal.clone(),
+            Self::Network { refusal, .. } => refusal.to_string(),
             Self::Budget { rule, limit, .. } => format!("rule {rule} allows {limit}"),
             Self::Sandbox(Privilege::Read(_) | Privilege::Write(..)) => "filesystem_policy does not grant that".into(),
             Self::Sandbox(Privilege::User(_) | Privilege::Group(_)) => "process does not grant that".into(),

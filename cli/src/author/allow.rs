@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 use config::amend::{self, Access, Outcome, Refusal, Wish};
-use config::{BoxName, Target, printable};
+use config::{BoxName, Policy, Target, printable};
+use keeper::Ceiling;
 
 use super::allow_denial::{self, shell_words};
 use super::allow_file::PolicyFile;
@@ -48,6 +49,8 @@ pub fn run(args: &Args) -> Result<()> {
             writeln!(out, "Nothing to add: rule {} in {path} already allows {}", printable(&rule), describe(&wish))?;
         }
         Ok(Outcome::Added(amendment)) => {
+            let within = Ceiling::load(&paths)?.check(&Policy::parse(&amendment.text)?);
+            within.with_context(|| format!("{path} is unchanged, as the box could not load it with this rule"))?;
             if !args.dry_run {
                 file.replace(&amendment.text)?;
             }

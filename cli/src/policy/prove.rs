@@ -33,7 +33,9 @@ pub fn run(Args { candidate, boundary, json }: &Args) -> Result<(ExitCode, Strin
             (UNDECIDED, format!("undecided: {why}"), json!({ "result": "undecided", "reason": why }))
         }
         Proof::Exceeds(witness) => {
-            let mut text = format!("exceeds: {}\nboundary: {}\nto confirm:", witness.permitted(), witness.refusal());
+            let mut text = format!("exceeds: {}\nboundary: {}\n", witness.permitted(), witness.refusal());
+            text.extend(witness.hint().map(|hint| format!("fix: {hint}\n")));
+            text += "to confirm:";
             for test in witness.tests() {
                 let (file, verdict) = if test.is_of_candidate { (candidate, "allowed") } else { (boundary, "denied") };
                 text += &format!("\n  {}  # {verdict}", test.command(&file.to_string_lossy()));

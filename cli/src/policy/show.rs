@@ -5,9 +5,11 @@ use std::fs;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use config::BoxName;
+use config::{BoxName, printable};
 use keeper::{Definition, Paths};
 use shim::{Runtime, Status};
+
+use crate::report::current_policy;
 
 pub fn run(name: BoxName) -> Result<(ExitCode, String)> {
     let paths = Paths::discover()?;
@@ -27,8 +29,15 @@ pub fn run(name: BoxName) -> Result<(ExitCode, String)> {
         documents.push(fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?);
     }
     if documents.is_empty() {
-        eprintln!("agent-box: box {name} has no running container; one would start with this policy");
-        documents.push(Definition::load(&paths, name)?.policy_text);
+        let (text, outlook) = match Definition::load(&paths, name.clone()) {
+            Ok(definition) => (definition.policy_text, "one would start with this policy".into()),
+            Err(error) => match current_policy(&paths, &name)? {
+                Some((text, _)) => (text, printable(&format!("none would start with this policy: {error:#}"))),
+                None => return Err(error),
+            },
+        };
+        eprintln!("agent-box: box {name} has no running container; {outlook}");
+        documents.push(text);
     }
     let documents: Vec<&str> = documents.iter().map(|text| text.strip_suffix('\n').unwrap_or(text)).collect();
     Ok((ExitCode::SUCCESS, documents.join("\n---\n")))

@@ -29,6 +29,7 @@ use crate::{
     work::{Flow, Work},
 };
 use site::Site;
+pub use verdict::Obstacle;
 
 /// Indices of the two policies.
 const CANDIDATE: usize = 0;
@@ -43,8 +44,7 @@ pub struct Gap<'a> {
     pub attempt: Attempt,
     /// In the boundary's words.
     pub refusal: String,
-    /// Whether the boundary inspects the connection.
-    pub was_inspected: bool,
+    pub obstacle: Obstacle,
     /// Those that go with it, by name.
     pub credentials: Vec<&'a str>,
 }

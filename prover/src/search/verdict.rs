@@ -1,6 +1,6 @@
 //! Has the enforcer judge one attempt under both policies, and keeps the gaps.
 
-use config::{Cause, Grant, Target};
+use config::{Cause, Grant, Target, model::Protocol};
 
 use super::{
     Gap, Kind, Search,
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Attempt, Refused, Sent,
-    attempt::judge,
+    attempt::{judge, reads},
     work::{Flow, Stop},
 };
 
@@ -22,8 +22,32 @@ pub struct Opener {
     pub clause: Option<usize>,
 }
 
-/// One gap is kept for each endpoint, clause, kind, method and set of credentials.
-pub type Blame<'a> = (usize, Option<usize>, Kind, String, Vec<&'a str>);
+/// One gap is kept for each endpoint, clause, kind, method, set of credentials and obstacle.
+pub type Blame<'a> = (usize, Option<usize>, Kind, String, Vec<&'a str>, Obstacle);
+
+/// What the boundary has in a gap's way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Obstacle {
+    /// Request rules, where the candidate tunnels.
+    Inspection,
+    /// Rules on operations or messages, where the candidate goes by the method and path.
+    Protocol,
+    DenyRule,
+    /// A wildcard host, which reaches no private address.
+    Private,
+    Other,
+}
+
+impl Obstacle {
+    fn of(refusal: &Refused, Connection { grant, bound, .. }: &Connection, sent: Option<&Sent>) -> Self {
+        match (bound, refusal) {
+            (Ok(bound), _) if bound.inspects() && !grant.inspects() => Self::Inspection,
+            (Ok(bound), _) if sent.is_some_and(|sent| reads(bound, sent) && !reads(grant, sent)) => Self::Protocol,
+            (_, Refused::Denied(denial)) if denial.cause() == Cause::DenyRule => Self::DenyRule,
+            _ => Self::Other,
+        }
+    }
+}
 
 impl<'a> Search<'a> {
     pub(super) fn try_tunnel(&mut self, site: &Site<'a, '_>, caller: &[usize], tunnels: &[Opener]) -> Flow {
@@ -80,22 +104,35 @@ impl<'a> Search<'a> {
             .map_err(|it| Refused::from(it.clone()))
             .and_then(|it| Ok((it, judge(it, sent)?)))
         {
-            Err(refusal) => gaps.push((Kind::Request, connection.address, refusal.to_string())),
+            Err(refusal) => {
+                let obstacle = Obstacle::of(&refusal, connection, sent);
+                gaps.push((Kind::Request, connection.address, refusal.to_string(), obstacle));
+            }
             Ok((bound, within)) => {
                 self.spending.note(&passed, &within, || attempt(connection.address));
                 if bound.forgoes_credentials() && !credentials.is_empty() {
-                    gaps.push((Kind::Credential, None, format!("rule {} puts no credential in", within.rule)));
+                    let refusal = format!("rule {} puts no credential in", within.rule);
+                    gaps.push((Kind::Credential, None, refusal, Obstacle::Other));
                 }
             }
         }
         // The last is private, if any is.
-        gaps.extend(
-            connection.beyond.last().map(|(address, denial)| (Kind::Address, Some(*address), denial.to_string())),
-        );
-        let is_clear = gaps.is_empty();
+        if let Some((address, denial)) = connection.beyond.last() {
+            let obstacle = if denial.cause() == Cause::PrivateAddress { Obstacle::Private } else { Obstacle::Other };
+            gaps.push((Kind::Address, Some(*address), denial.to_string(), obstacle));
+        }
+        if gaps.is_empty() {
+            return Ok(true);
+        }
         let admits = |opener: &&Opener| caller.iter().any(|it| site.ends[opener.end].programs.contains(it));
-        for (kind, address, refusal) in gaps {
-            for Opener { end, clause } in openers.iter().filter(admits) {
+        let mut openers = Vec::from_iter(openers.iter().filter(admits));
+        // What is read as another protocol is not to be blamed on a `rest` allow of its method and path.
+        let is_reader = |it: &&Opener| it.clause.is_some_and(|at| site.clauses[at].rest.protocol != Protocol::Rest);
+        if openers.iter().any(is_reader) && sent.is_some_and(|sent| reads(&connection.grant, sent)) {
+            openers.retain(is_reader);
+        }
+        for (kind, address, refusal, obstacle) in gaps {
+            for Opener { end, clause } in &openers {
                 let (endpoint, first) = (site.ends[*end].endpoint, site.ends[*end].clauses.start);
                 let method =
                     sent.filter(|_| kind == Kind::Request && passed.is_inspected).map(Sent::verb).unwrap_or_default();
@@ -105,18 +142,18 @@ impl<'a> Search<'a> {
                     kind,
                     method.into(),
                     credentials.clone(),
+                    obstacle,
                 )) {
                     let (matcher, attempt) = (clause.and_then(|at| site.clauses[at].matcher), attempt(address));
-                    let was_inspected = connection.bound.as_ref().is_ok_and(Grant::inspects);
                     let (refusal, credentials) = (refusal.clone(), credentials.clone());
-                    self.gaps.push(Gap { kind, endpoint, matcher, attempt, refusal, was_inspected, credentials });
+                    self.gaps.push(Gap { kind, endpoint, matcher, attempt, refusal, obstacle, credentials });
                 }
                 if !self.finds_all {
                     return Err(Stop::Found);
                 }
             }
         }
-        Ok(is_clear)
+        Ok(false)
     }
 
     /// Those that would go with it.

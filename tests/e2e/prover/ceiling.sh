@@ -28,9 +28,27 @@ until_said 'lets /usr/bin/curl DELETE https://api.example.test/' agent-box logs 
 says status=403 status DELETE
 cp $boundary $policy
 until_said status=200 status POST
+
+# `allow` does not take the file beyond it.
+refuses "exceeds $boundary" agent-box allow t000 --binary /usr/bin/curl DELETE https://api.example.test/a
+cmp $policy $boundary
+
+# In the image, /usr/bin/awk is a link that leads to another name.
+sed 's,/usr/bin/curl,"/usr/bin/a*",' narrow.yaml >$boundary
+sed s,/usr/bin/curl,/usr/bin/awk, narrow.yaml >$policy
+until_said 'through a link in this container' agent-box logs t000
+says status=200 status POST
 docker rm -f "$boxed"
+says within agent-box policy prove $policy --boundary $boundary
+refuses 'through a link in this container' "${run[@]}" "${start[@]}"
+
+sed s/read-only/read-write/ narrow.yaml >$boundary
+sed 's,access: read-only,path: /g\, protocol: graphql\, graphql_max_body_bytes: 1\, access: read-only,' narrow.yaml >$policy
+refuses "cannot be proved to be within $boundary" "${run[@]}" "${start[@]}"
 
 cp wide.yaml $policy
+says 'access: full' agent-box policy show t000
+said "none would start with this policy: the policy exceeds $boundary"
 refuses "exceeds $boundary: rule api lets /usr/bin/curl DELETE" "${run[@]}" "${start[@]}"
 refuses "exceeds $boundary" podman --runtime agent-box --runtime-flag box=t000 run "${start[@]}"
 
@@ -62,10 +80,3 @@ if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
 else
     refuses cgroup "${rootless[@]}"
 fi
-
-# In the image, /usr/bin/awk is a link that leads to another name.
-chmod 755 /etc/agent-box
-sed s,/usr/bin/curl,/usr/bin/awk, narrow.yaml >$policy
-sed 's,/usr/bin/curl,"/usr/bin/a*",' narrow.yaml >$boundary
-says within agent-box policy prove $policy --boundary $boundary
-refuses 'through a link in this container' "${run[@]}" "${start[@]}"
