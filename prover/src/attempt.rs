@@ -145,8 +145,10 @@ impl Form {
 /// Whether the rules look into what is sent, past its method and path.
 pub(crate) fn reads(grant: &Grant, Sent { method, target, headers, form, body, .. }: &Sent) -> bool {
     Target::parse(target).is_ok_and(|target| match form {
-        Form::Request => !grant.ruling(Request { method, target: &target, headers, upgrades: false }, body).is_plain,
-        Form::Upgrade => false,
+        Form::Request | Form::Upgrade => {
+            let upgrades = *form == Form::Upgrade;
+            !grant.ruling(Request { method, target: &target, headers, upgrades }, body).is_plain
+        }
         Form::Text | Form::Binary => grant.message_ruling(&target, *form == Form::Text, body).is_some(),
     })
 }
