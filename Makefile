@@ -81,11 +81,14 @@ demo:
 	$(TARGET)/debug/lab -- tests/demo.sh
 
 # B='requests run --rounds 9' picks what to measure; B=--help lists the choices.
+# OPENSHELL and OPENSHELL_RULES name OpenShell's sandbox and its Rego file. crun needs a lab with cgroup v2.
 bench:
 	tests/setup.sh bench
 	$(CARGO) build --release
 	$(CARGO) build --release -p agent-box-lab -p agent-box-bench
-	$(TARGET)/release/lab -- $(TARGET)/release/bench $(B)
+	$(TARGET)/release/lab -- $(TARGET)/release/bench $(B) \
+		$(if $(OPENSHELL),--openshell=$(abspath $(OPENSHELL)) --openshell-rules=$(abspath $(OPENSHELL_RULES))); status=$$?; \
+	$(if $(B)$(wildcard /sys/fs/cgroup/cgroup.controllers),,$(TARGET)/release/lab --cgroup=v2 -- $(TARGET)/release/bench run &&) exit $$status
 
 # Root often has no Rust, so `make && sudo make install` installs what the first command built.
 BUILD := $(if $(shell command -v $(CARGO)),build)

@@ -5,7 +5,8 @@ use std::process::Command;
 use anyhow::Result;
 use lab::{Bundle, Engine, Runtime};
 
-use crate::start::{RUNS_A_ROUND, time};
+use crate::goals::Scores;
+use crate::start::time;
 use crate::{Args, Row, table};
 
 const ROWS: [(Row, &str); 4] = [
@@ -15,22 +16,35 @@ const ROWS: [(Row, &str); 4] = [
     (Row::CtrRun, "ms for ctr run"),
 ];
 
-pub fn report(args: &Args) -> Result<()> {
-    let rows: Vec<_> = ROWS.into_iter().filter(|(row, _)| args.wants(*row)).collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
+const RUNS_A_ROUND: usize = 5;
+
+pub fn report(args: &Args, row: Row) -> Result<Scores> {
+    let (_, label) = ROWS.into_iter().find(|it| it.0 == row).expect("the row is an engine's");
     let test_box = crate::proxy::bench_box();
-    let legs = &[Runtime::Runc, (&test_box).into()][..if args.baselines { 1 } else { 2 }];
-    table::header(&["runc".into(), "agent-box".into()][..legs.len()]);
-    for (row, label) in rows {
-        let commands: Vec<_> = legs.iter().map(|runtime| prepare(row, *runtime)).collect();
-        let measure = |rounds| table::alternate(&commands, rounds, |command| time(command()));
-        // Once unmeasured, to fill the caches.
-        measure(1)?;
-        table::row(label, 1, measure(args.rounds * RUNS_A_ROUND)?);
+    table::header(&["runc".into(), "agent-box".into()]);
+    let commands = [Runtime::Runc, (&test_box).into()].map(|runtime| prepare(row, runtime));
+    let measure = |rounds| table::alternate(&commands, rounds, |command| time(command()));
+    // Once unmeasured, to fill the caches.
+    measure(1)?;
+    let medians = table::row(label, 1, measure(args.rounds * RUNS_A_ROUND)?);
+    Ok(vec![medians[1] / medians[0]])
+}
+
+pub fn ctr(args: &[&str]) -> Command {
+    let mut ctr = Engine::Docker.program("ctr", &["--address", Engine::Docker.containerd_socket()]);
+    ctr.args(args);
+    ctr
+}
+
+/// Up to the container's id. `mode` is `--rm` or `--detach`.
+pub fn ctr_run(runtime: Runtime, mode: &str, files: &Bundle) -> Command {
+    // The default CPU weight takes a controller that a lab may lack.
+    let mut ctr = ctr(&["run", mode, "--seccomp", "--cpu-shares=0", "--rootfs"]);
+    if let Runtime::Box(name) = runtime {
+        ctr.args(["--runtime=io.containerd.agent-box.v1", &format!("--annotation=io.agent-box.box={name}")]);
     }
-    Ok(())
+    ctr.arg(format!("{}/rootfs", files.dir));
+    ctr
 }
 
 /// Gives the command to time, which runs `/bin/true` and leaves nothing behind.
@@ -48,17 +62,8 @@ fn prepare(row: Row, runtime: Runtime<'_>) -> Box<dyn Fn() -> Command + '_> {
             Engine::Docker.cli(&["version"]).ok();
             let files = Bundle::new(Runtime::Runc, &[]);
             Box::new(move || {
-                let files = &files;
-                let mut ctr = Engine::Docker.program("ctr", &["--address", Engine::Docker.containerd_socket()]);
-                // The default CPU weight takes a controller that a lab may lack.
-                ctr.args(["run", "--rm", "--seccomp", "--cpu-shares=0", "--rootfs"]);
-                if let Runtime::Box(name) = runtime {
-                    ctr.args([
-                        "--runtime=io.containerd.agent-box.v1",
-                        &format!("--annotation=io.agent-box.box={name}"),
-                    ]);
-                }
-                ctr.args([&format!("{}/rootfs", files.dir), &lab::unique("true"), "/bin/true"]);
+                let mut ctr = ctr_run(runtime, "--rm", &files);
+                ctr.args([&lab::unique("true"), "/bin/true"]);
                 ctr
             })
         }

@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 use memchr::memmem;
 
 use crate::nginx::{ORIGIN, SMALL};
-use crate::proxy::{Client, bench_box};
+use crate::proxy::{Client, load_box};
 use crate::{Args, table};
 
 /// As protobuf has them: the attribute that marks a request's record, and its span's name, kind and start.
@@ -26,12 +26,13 @@ const SPAN: &[u8] = b"\x2a\x03GET\x30\x03\x39";
 /// A body, and when it arrived.
 type Arrival = (SystemTime, Bytes);
 
-pub fn report(args: &Args, client: &Client) -> Result<()> {
+pub fn report(args: &Args) -> Result<()> {
+    let client = Client::load(&load_box)?;
     let (port, arrivals) = collect()?;
     let flags = format!("--bytes={SMALL} --connections=32 --seconds={}", 2.0 * args.seconds);
     let target = format!("[telemetry.bench]\nkind = 'otlp'\ndestination = 'http://127.0.0.1:{port}'");
     let samples = table::alternate(&["", &target], args.rounds, |target| {
-        let test_box = bench_box().config(target);
+        let test_box = load_box().config(target);
         let figures = client.run((&test_box).into(), &[], ORIGIN, &flags)?;
         let figure = |name| figures[name].as_f64().context("a figure is missing");
         let exported = if target.is_empty() { [0.0; 2] } else { tally(&arrivals)? };

@@ -1,6 +1,6 @@
 //! What agents do all day, direct and through agent-box: read streamed events, clone, and install packages.
 
-use std::fs;
+use std::fs::{self, File};
 
 use anyhow::Result;
 use lab::mock::API_KEY;
@@ -17,24 +17,18 @@ const JOBS: [(Row, &str, Figures); 3] = [
     (Row::Install, "install", &[("ms for npm install, 300 packages", "millis")]),
 ];
 
-pub fn report(args: &Args) -> Result<()> {
-    let jobs: Vec<_> = JOBS.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
-    if jobs.is_empty() {
-        return Ok(());
-    }
+pub fn report(args: &Args, row: Row) -> Result<()> {
+    let (_, job, figures) = JOBS.into_iter().find(|job| job.0 == row).expect("the row is a job");
     nginx::start()?;
-    fs::write(format!("{ROOT}/client.py"), include_str!("../scripts/client.py"))?;
-    let server = ["-c", include_str!("../scripts/server.py"), &net::ORIGIN.to_string()];
-    command("python3", &server).args([CERTIFICATE, CERTIFICATE_KEY, API_KEY]).current_dir(ROOT).run().ok();
-
-    let mounts = [format!("--volume={ROOT}:/bench:ro"), format!("--volume={CACHE}/node:/node:ro")];
-    let client = Client { program: &["python3", "/bench/client.py"], mounts: &mounts, new_box };
-    let legs = &[Leg::Direct, Leg::AgentBox][..if args.baselines { 1 } else { 2 }];
-    table::header(&["direct".into(), "agent-box".into()][..legs.len()]);
-    for (_, job, figures) in jobs {
-        client.compare(args, legs, &format!("{job} {}", args.seconds), figures)?;
+    if File::create_new(format!("{ROOT}/client.py")).is_ok() {
+        fs::write(format!("{ROOT}/client.py"), include_str!("../scripts/client.py"))?;
+        let server = ["-c", include_str!("../scripts/server.py"), &net::ORIGIN.to_string()];
+        command("python3", &server).args([CERTIFICATE, CERTIFICATE_KEY, API_KEY]).current_dir(ROOT).run().ok();
     }
-    Ok(())
+    let mounts = vec![format!("--volume={ROOT}:/bench:ro"), format!("--volume={CACHE}/node:/node:ro")];
+    let client = Client { program: &["python3", "/bench/client.py"], mounts, new_box: &new_box, action: "request" };
+    table::header(&["direct".into(), "agent-box".into()]);
+    client.compare(args, &[Leg::Direct, Leg::AgentBox], &format!("{job} {}", args.seconds), figures).map(drop)
 }
 
 fn new_box() -> TestBox {

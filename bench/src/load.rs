@@ -17,21 +17,25 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-const WARM_UP: Duration = Duration::from_millis(200);
+const WARM_UP: Duration = Duration::from_millis(100);
+const JSON: &str = "Content-Type: application/json\r\n";
+const UPGRADE: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+    Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
 static EXPECTED: [u8; 65536] = [b'x'; 65536];
 
 #[derive(Parser)]
 struct Args {
+    /// With its port, if that is not 443. The sink listens on the next.
     host: String,
-    /// The length of each reply, which is also its path.
+    /// The length of each reply, which is also its path; or of each upload or message.
     #[arg(long)]
     bytes: usize,
-    #[arg(long)]
+    #[arg(long, default_value_t = 1)]
     connections: usize,
     #[arg(long)]
     seconds: f64,
@@ -41,11 +45,23 @@ struct Args {
     /// Speak HTTP/2, with this many streams on each connection.
     #[arg(long, conflicts_with = "reconnect")]
     streams: Option<usize>,
+    /// Send the bytes to the sink.
+    #[arg(long, conflicts_with = "streams")]
+    upload: bool,
+    /// Have the sink echo WebSocket messages.
+    #[arg(long, conflicts_with_all = ["streams", "upload"])]
+    websocket: bool,
+    /// Post this.
+    #[arg(long, conflicts_with_all = ["streams", "upload", "websocket"])]
+    json: Option<String>,
 }
 
 struct Load {
     args: Args,
+    name: ServerName<'static>,
     address: SocketAddr,
+    /// What to ask of a proxy that `HTTPS_PROXY` names.
+    tunnel: Option<String>,
     connector: TlsConnector,
     request: String,
     http2_request: http::Request<()>,
@@ -73,6 +89,7 @@ async fn main() -> Result<()> {
     let percentile = |percent: usize| samples[samples.len() * percent / 100].1.as_secs_f64() * 1e6;
     let figures = serde_json::json!({
         "requests": requests,
+        "connections": if load.args.reconnect { requests } else { load.args.connections },
         "per_second": per_second,
         "megabytes_per_second": per_second * load.args.bytes as f64 / 1e6,
         "median_micros": percentile(50),
@@ -96,11 +113,23 @@ impl Load {
         config.resumption = Resumption::disabled();
         config.alpn_protocols = vec![if args.streams.is_some() { "h2" } else { "http/1.1" }.into()];
         let (host, bytes, key) = (&args.host, args.bytes, env::var("API_KEY").context("API_KEY")?);
-        let address = tokio::net::lookup_host((&**host, 443)).await?.find(SocketAddr::is_ipv4).context("no address")?;
-        let request = format!("GET /{bytes} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {key}\r\n\r\n");
+        let (name, port) = host.split_once(':').unwrap_or((host, "443"));
+        let port = port.parse::<u16>()? + u16::from(args.upload || args.websocket);
+        let (host, name) = (format!("{name}:{port}"), ServerName::try_from(name.to_owned())?);
+        let proxy = env::var("HTTPS_PROXY").ok().map(|url| url.replace("http://", ""));
+        let tunnel = proxy.as_ref().map(|_| format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n"));
+        let mut addresses = tokio::net::lookup_host(proxy.unwrap_or(host.clone())).await?;
+        let address = addresses.find(SocketAddr::is_ipv4).context("no address")?;
+        let (method, rest) = match &args.json {
+            Some(json) => ("POST", format!("{JSON}Content-Length: {}\r\n\r\n{json}", json.len())),
+            None if args.upload => ("PUT", format!("Content-Length: {bytes}\r\n\r\n")),
+            None if args.websocket => ("GET", format!("{UPGRADE}\r\n")),
+            None => ("GET", "\r\n".into()),
+        };
+        let request = format!("{method} /{bytes} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {key}\r\n{rest}");
         let http2_request = http::Request::get(format!("https://{host}/{bytes}"));
         let http2_request = http2_request.header("authorization", format!("Bearer {key}")).body(())?;
-        Ok(Self { args, address, connector: Arc::new(config).into(), request, http2_request })
+        Ok(Self { args, name, address, tunnel, connector: Arc::new(config).into(), request, http2_request })
     }
 
     /// When each request began, and how long it took.
@@ -120,7 +149,10 @@ impl Load {
                     Some(stream) => stream,
                     None => self.connect().await?,
                 };
-                self.fetch(&mut stream, &mut buffer).await?;
+                match self.args.websocket {
+                    true => self.echo(&mut stream, &mut buffer).await?,
+                    false => self.fetch(&mut stream, &mut buffer).await?,
+                }
                 if self.args.reconnect {
                     stream.shutdown().await?;
                 } else {
@@ -135,9 +167,16 @@ impl Load {
     }
 
     async fn connect(&self) -> Result<TlsStream<TcpStream>> {
-        let stream = TcpStream::connect(self.address).await?;
+        let mut stream = TcpStream::connect(self.address).await?;
         stream.set_nodelay(true)?;
-        Ok(self.connector.connect(ServerName::try_from(self.args.host.clone())?, stream).await?)
+        if let Some(request) = &self.tunnel {
+            switch(&mut stream, request, "200").await?;
+        }
+        let mut stream = self.connector.connect(self.name.clone(), stream).await?;
+        if self.args.websocket {
+            switch(&mut stream, &self.request, "101").await?;
+        }
+        Ok(stream)
     }
 
     async fn connect_http2(&self) -> Result<SendRequest<Bytes>> {
@@ -163,6 +202,9 @@ impl Load {
 
     async fn fetch(&self, stream: &mut TlsStream<TcpStream>, buffer: &mut [u8]) -> Result<()> {
         stream.write_all(self.request.as_bytes()).await?;
+        for start in (0..self.args.bytes).step_by(EXPECTED.len()).take_while(|_| self.args.upload) {
+            stream.write_all(&EXPECTED[..EXPECTED.len().min(self.args.bytes - start)]).await?;
+        }
         stream.flush().await?;
         let mut filled = 0;
         let mut body = loop {
@@ -171,7 +213,7 @@ impl Load {
                 break head..filled;
             }
         };
-        let mut left = self.args.bytes;
+        let mut left = self.reply_bytes();
         loop {
             ensure!(body.len() <= left && buffer[body.clone()] == EXPECTED[body.clone()], "a reply's body is wrong");
             left -= body.len();
@@ -182,6 +224,21 @@ impl Load {
         }
     }
 
+    fn reply_bytes(&self) -> usize {
+        if self.args.upload { 0 } else { self.args.bytes }
+    }
+
+    /// One text message, of 126 bytes to 64 KiB, with a mask of zeros.
+    async fn echo(&self, stream: &mut TlsStream<TcpStream>, buffer: &mut [u8]) -> Result<()> {
+        let ([high, low], text) = (u16::try_from(self.args.bytes)?.to_be_bytes(), &EXPECTED[..self.args.bytes]);
+        stream.write_all(&[&[0x81, 0xfe, high, low, 0, 0, 0, 0], text].concat()).await?;
+        stream.flush().await?;
+        let echo = &mut buffer[..4 + text.len()];
+        stream.read_exact(echo).await?;
+        ensure!(echo.split_at(4) == (&[0x81, 0x7e, high, low], text), "an echo is wrong");
+        Ok(())
+    }
+
     /// The length of the reply's head, once it is whole.
     fn check_head(&self, received: &[u8]) -> Result<Option<usize>> {
         let mut headers = [httparse::EMPTY_HEADER; 24];
@@ -189,13 +246,26 @@ impl Load {
         let httparse::Status::Complete(head) = reply.parse(received)? else { return Ok(None) };
         let length = reply.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
         let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok());
-        let is_right = reply.code == Some(200) && length == Some(self.args.bytes);
+        let is_right = reply.code == Some(200) && length == Some(self.reply_bytes());
         ensure!(is_right, "a reply is wrong:\n{}", String::from_utf8_lossy(received));
         Ok(Some(head))
     }
 }
 
-async fn read(stream: &mut TlsStream<TcpStream>, buffer: &mut [u8]) -> Result<usize> {
+/// Sends a request after whose reply the connection carries something else.
+async fn switch(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), request: &str, status: &str) -> Result<()> {
+    stream.write_all(request.as_bytes()).await?;
+    stream.flush().await?;
+    let (mut head, mut filled) = ([0; 4096], 0);
+    while !head[..filled].ends_with(b"\r\n\r\n") {
+        filled += read(stream, &mut head[filled..]).await?;
+    }
+    let head = String::from_utf8_lossy(&head[..filled]);
+    ensure!(head.split(' ').nth(1) == Some(status), "a reply is wrong:\n{head}");
+    Ok(())
+}
+
+async fn read(stream: &mut (impl AsyncRead + Unpin), buffer: &mut [u8]) -> Result<usize> {
     let count = stream.read(buffer).await?;
     ensure!(count > 0, "a reply was cut short");
     Ok(count)

@@ -22,11 +22,11 @@ pub fn start() -> Result<String> {
     if !Path::new(ROOT).exists() {
         serve_both()?;
     }
-    Ok(command("nginx", &["-v"]).run().stderr.trim().replace("nginx version: ", ""))
+    Ok(command("nginx", &["-v"]).run().stderr.trim().replace("nginx version: nginx/", "nginx "))
 }
 
 fn serve_both() -> Result<()> {
-    let (origin, proxy, small) = (net::ORIGIN, net::PROXY, "x".repeat(SMALL));
+    let (origin, proxy, sink, small) = (net::ORIGIN, net::PROXY, crate::sink::PORT, "x".repeat(SMALL));
     fs::create_dir_all(ROOT)?;
     fs::write(format!("{ROOT}/{LARGE}"), vec![b'x'; LARGE])?;
     let origin_config = format!(
@@ -45,10 +45,22 @@ fn serve_both() -> Result<()> {
             keepalive 128;
             keepalive_requests 100000000;
         }}
+        upstream sink {{
+            server {origin}:{sink};
+            keepalive 128;
+        }}
+        map $server_port $upstream {{
+            443 origin;
+            {sink} sink;
+        }}
         server {{
             listen {proxy}:443 ssl http2;
+            listen {proxy}:{sink} ssl;
+            client_max_body_size 0;
+            client_body_buffer_size 64k;
             location / {{
-                proxy_pass https://origin;
+                proxy_pass https://$upstream;
+                proxy_request_buffering off;
                 proxy_http_version 1.1;
                 proxy_set_header Connection "";
                 proxy_set_header Authorization "Bearer {API_KEY}";

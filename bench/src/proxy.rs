@@ -1,21 +1,30 @@
-//! HTTPS from a container to the origin: direct, through nginx, and through agent-box.
+//! HTTPS from a container to the origin: direct, through nginx and other rivals, and through agent-box.
 
+use std::cell::Cell;
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use lab::mock::API_KEY;
 use lab::{Engine, Runtime, TestBox, paths};
+use memchr::memmem;
+use records::Stream;
 use serde_json::{Value, json};
 
-use crate::nginx::{LARGE, ORIGIN, PROXY, SMALL};
-use crate::{Args, Row, table};
+use crate::goals::Scores;
+use crate::nginx::{self, LARGE, ORIGIN, PROXY, SMALL};
+use crate::{Args, Row, rivals, sink, table};
 
-const CLIENT: &str = "/usr/local/bin/bench-load";
+pub const CLIENT: &str = "/usr/local/bin/bench-load";
 const TRUST_VARIABLES: [&str; 3] = ["SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"];
+/// The lab's disk is memory, which counts against the 1 GiB that a box's parts may use.
+const RECORDS: &str = "[records]\nmax_size = '512MiB'\nmin_age = '1s'";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Leg {
     Direct,
+    Mitmproxy,
+    OpenShell,
     Nginx,
     AgentBox,
 }
@@ -26,70 +35,90 @@ pub type Figures<'a> = &'a [(&'a str, &'a str)];
 /// A program that is given a host and flags in a container, and prints its figures as JSON.
 pub struct Client<'a> {
     pub program: &'a [&'a str],
-    pub mounts: &'a [String],
-    pub new_box: fn() -> TestBox,
+    pub mounts: Vec<String>,
+    pub new_box: &'a dyn Fn() -> TestBox,
+    /// What the journal must have a record of, for each request.
+    pub action: &'a str,
 }
 
-/// Prints the table of the chosen rows, if any is about the proxy.
-pub fn report(args: &Args) -> Result<()> {
-    let loads = [
-        (
-            Row::Requests,
-            format!("--bytes={SMALL} --connections=32"),
-            vec![("requests/s, 32 kept connections", "per_second")],
-        ),
-        (
-            Row::Latency,
-            format!("--bytes={SMALL} --connections=1"),
-            vec![("median µs, 1 connection", "median_micros"), ("p99 µs, 1 connection", "p99_micros")],
-        ),
-        (
-            Row::Connections,
-            format!("--bytes={SMALL} --connections=8 --reconnect"),
-            vec![("new TLS connections/s, 8 at once", "per_second")],
-        ),
-        (Row::Download, format!("--bytes={LARGE} --connections=1"), vec![("download MB/s", "megabytes_per_second")]),
-        (
-            Row::Http2,
-            format!("--bytes={SMALL} --connections=1 --streams=100"),
-            vec![("HTTP/2 requests/s, 100 streams", "per_second")],
-        ),
-    ];
-    let loads: Vec<_> = loads.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
-    let exports = args.wants(Row::Export) && !args.baselines;
-    let injects = args.wants(Row::Credentials) && !args.baselines;
-    if loads.is_empty() && !exports && !injects {
-        return Ok(());
-    }
-    let count = if args.baselines { 2 } else { 3 };
-    let legs = &[Leg::Direct, Leg::Nginx, Leg::AgentBox][..count];
-    let nginx = crate::nginx::start()?;
-    if !loads.is_empty() {
-        table::header(&["direct".into(), nginx, "agent-box".into()][..count]);
-    }
-    let mount = format!("--volume={}:{CLIENT}:ro", std::env::current_exe()?.with_file_name("bench-load").display());
-    let client = Client { program: &[CLIENT], mounts: &[mount], new_box: bench_box };
-    for (_, flags, figures) in loads {
-        client.compare(args, legs, &format!("{flags} --seconds={}", args.seconds), &figures)?;
-    }
-    if injects {
-        crate::credentials::report(args, &client)?;
-    }
-    if exports { crate::export::report(args, &client) } else { Ok(()) }
-}
-
-impl Client<'_> {
-    /// Prints a row for each figure.
-    pub fn compare(&self, args: &Args, legs: &[Leg], flags: &str, figures: Figures) -> Result<()> {
-        let samples = table::alternate(legs, args.rounds, |leg| self.measure(*leg, flags))?;
-        for (label, figure) in figures {
-            let values = |leg: &Vec<Value>| leg.iter().map(|sample| sample[figure].as_f64()).collect::<Option<_>>();
-            table::row(label, 0, samples.iter().map(values).collect::<Option<_>>().context("a figure is missing")?);
+pub fn report(args: &Args, row: Row) -> Result<Scores> {
+    let (bytes, flags, figures): (_, _, Figures) = match row {
+        Row::Requests => (SMALL, "--connections=32", &[("requests/s, 32 kept connections", "per_second")]),
+        Row::Http2 => (SMALL, "--streams=100", &[("HTTP/2 requests/s, 100 streams", "per_second")]),
+        Row::Connections => {
+            (SMALL, "--connections=8 --reconnect", &[("new TLS connections/s, 8 at once", "per_second")])
         }
-        Ok(())
+        Row::Download => (LARGE, "--connections=1", &[("download, MB/s", "megabytes_per_second")]),
+        Row::Upload => (LARGE, "--upload", &[("upload, MB/s", "megabytes_per_second")]),
+        _ => (
+            SMALL,
+            "--connections=1",
+            &[("median µs, 1 connection", "median_micros"), ("p99 µs, 1 connection", "p99_micros")],
+        ),
+    };
+    let mut legs = vec![(Leg::Direct, "direct".into()), (Leg::Mitmproxy, rivals::start_mitmproxy()?)];
+    legs.extend(args.openshell.iter().map(|_| (Leg::OpenShell, "OpenShell".into())));
+    legs.extend([(Leg::Nginx, nginx::start()?), (Leg::AgentBox, "agent-box".into())]);
+    let (legs, names): (Vec<_>, Vec<_>) = legs.into_iter().unzip();
+    table::header(&names);
+    let flags = format!("--bytes={bytes} {flags} --seconds={}", args.seconds);
+    let score = |medians: Vec<f64>| {
+        let direct = if row == Row::Latency { medians[0] } else { 0.0 };
+        (medians[legs.len() - 1] - direct) / (medians[legs.len() - 2] - direct).max(f64::MIN_POSITIVE)
+    };
+    Ok(Client::load(&load_box)?.compare(args, &legs, &flags, figures)?.into_iter().map(score).collect())
+}
+
+pub fn report_tunnel(args: &Args) -> Result<Scores> {
+    let new_box = || {
+        let rule = json!({"endpoints": [{"host": ORIGIN, "port": 443, "tls": "skip"}], "binaries": [{"path": CLIENT}]});
+        TestBox::new(&json!({"version": 1, "network_policies": {"origin": rule}}).to_string())
+    };
+    let mut client = Client { action: "connect", ..Client::load(&new_box)? };
+    // Nothing is put into a tunnel, so the workload holds the key.
+    client.mounts.push(format!("--env=API_KEY={API_KEY}"));
+    table::header(&["direct".into(), "agent-box".into()]);
+    let (legs, figures) = ([Leg::Direct, Leg::AgentBox], [("download, tunnelled, MB/s", "megabytes_per_second")]);
+    let medians = client.compare(args, &legs, &format!("--bytes={LARGE} --seconds={}", args.seconds), &figures)?;
+    Ok(vec![medians[0][1] / medians[0][0]])
+}
+
+impl<'a> Client<'a> {
+    /// `bench-load`, with its servers running.
+    pub fn load(new_box: &'a dyn Fn() -> TestBox) -> Result<Self> {
+        nginx::start()?;
+        sink::start()?;
+        fs::copy(std::env::current_exe()?.with_file_name("bench-load"), CLIENT)?;
+        Ok(Self {
+            program: &[CLIENT],
+            mounts: vec![format!("--volume={CLIENT}:{CLIENT}:ro")],
+            new_box,
+            action: "request",
+        })
     }
 
-    fn measure(&self, leg: Leg, flags: &str) -> Result<Value> {
+    /// Prints a row for each figure, and gives its medians.
+    pub fn compare(&self, args: &Args, legs: &[Leg], flags: &str, figures: Figures) -> Result<Vec<Vec<f64>>> {
+        let turns = Cell::new(0);
+        let samples = table::alternate(legs, args.rounds, |leg| {
+            let round = turns.replace(turns.get() + 1) / legs.len();
+            match leg {
+                // No goal rests on these, so they sit out every other round, and may fail.
+                Leg::Mitmproxy | Leg::OpenShell if round % 2 == 1 => Ok(None),
+                Leg::Mitmproxy | Leg::OpenShell => {
+                    Ok(self.measure(args, *leg, flags).inspect_err(|error| eprintln!("{error:#}")).ok())
+                }
+                _ => self.measure(args, *leg, flags).map(Some),
+            }
+        })?;
+        let row = |(label, figure): &(&str, &str)| {
+            let values = |leg: &Vec<Option<Value>>| leg.iter().flatten().map(|it| it[figure].as_f64()).collect();
+            Ok(table::row(label, 0, samples.iter().map(values).collect::<Option<_>>().context("a figure is missing")?))
+        };
+        figures.iter().map(row).collect()
+    }
+
+    fn measure(&self, args: &Args, leg: Leg, flags: &str) -> Result<Value> {
         let under_runc = |host, key| {
             let mut engine_flags = vec![format!("--volume={}:/ca.pem:ro", paths::CA), format!("--env=API_KEY={key}")];
             engine_flags.extend(TRUST_VARIABLES.map(|name| format!("--env={name}=/ca.pem")));
@@ -98,43 +127,77 @@ impl Client<'_> {
         match leg {
             Leg::Direct => under_runc(ORIGIN, API_KEY),
             Leg::Nginx => under_runc(PROXY, "placeholder"),
+            Leg::Mitmproxy => under_runc(&format!("{PROXY}:{}", rivals::MITMPROXY_PORT), "placeholder"),
+            Leg::OpenShell => rivals::under_openshell(args, flags),
             Leg::AgentBox => {
                 let test_box = (self.new_box)();
                 let figures = self.run((&test_box).into(), &[], ORIGIN, flags)?;
-                let requests = figures["requests"].as_u64().context("the client did not count its requests")?;
-                // A line holds all the records of one write.
-                let count = |line: &String| line.matches(r#"{"stringValue":"request"}"#).count() as u64;
-                let records: u64 = test_box.journal().iter().map(count).sum();
-                ensure!(records >= requests, "the journal has {records} records for {requests} requests");
-                // The lab keeps journals in memory.
-                fs::remove_dir_all(format!("/var/lib/agent-box/boxes/{}/runs", test_box.name()))?;
+                let counted = if self.action == "connect" { "connections" } else { "requests" };
+                let made = figures[counted].as_u64().context("the client did not count its requests")?;
+                let runs = format!("/var/lib/agent-box/boxes/{}/runs", test_box.name());
+                let run = fs::read_dir(&runs)?.next().context("the box has no run")??;
+                let records = recorded(&run.path(), self.action)?;
+                ensure!(records >= made, "the journal has {records} records for {made} {counted}");
+                fs::remove_dir_all(runs)?;
                 Ok(figures)
             }
         }
     }
 
     pub fn run(&self, runtime: Runtime, engine_flags: &[String], host: &str, flags: &str) -> Result<Value> {
-        let engine_flags: Vec<_> = engine_flags.iter().chain(self.mounts).map(String::as_str).collect();
+        let engine_flags: Vec<_> = engine_flags.iter().chain(&self.mounts).map(String::as_str).collect();
         let command: Vec<_> = self.program.iter().copied().chain([host]).chain(flags.split(' ')).collect();
-        Ok(serde_json::from_str(Engine::Docker.run(runtime, &engine_flags, &command).ok())?)
+        figures(Engine::Docker.run(runtime, &engine_flags, &command))
     }
+}
+
+/// From the client's last line.
+pub fn figures(output: lab::Output) -> Result<Value> {
+    ensure!(output.code == 0, "{output}");
+    Ok(serde_json::from_str(output.stdout.lines().last().unwrap_or_default())?)
+}
+
+/// How many of a run's decisions are of this action, or were written and have since been taken by retention.
+fn recorded(run: &Path, action: &str) -> Result<u64> {
+    let (mut of_action, mut kept, mut written) = (0, 0, 0);
+    for segment in records::segments(run)?.iter().filter(|segment| segment.stream == Stream::Decisions) {
+        let text = fs::read_to_string(&segment.path)?;
+        let count = |needle: &str| memmem::find_iter(text.as_bytes(), needle).count() as u64;
+        of_action += count(&format!(r#"{{"stringValue":"{action}"}}"#));
+        kept += count(r#"{"timeUnixNano":"#);
+        let chained = text.rsplit_once(r#""chain":""#).and_then(|(_, chain)| chain.split_once(':')?.0.parse().ok());
+        written = chained.unwrap_or(written);
+    }
+    Ok(of_action + written - kept)
 }
 
 /// A box with a request rule and a credential for the origin.
 pub fn bench_box() -> TestBox {
-    origin_box(&[(443, &[("GET", "/*")])], &[CLIENT])
+    origin_box(&[(443, &[("GET", "/*")]), (sink::PORT, &[("PUT", "/*")])], &[CLIENT])
+}
+
+/// The same, for more requests than the lab can keep the records of.
+pub fn load_box() -> TestBox {
+    for_load(bench_box())
+}
+
+pub fn for_load(test_box: TestBox) -> TestBox {
+    test_box.config(RECORDS)
 }
 
 /// A box that lets `programs` send these methods and paths, with the key, to each port of the origin.
 pub fn origin_box(ports: &[(u16, &[(&str, &str)])], programs: &[&str]) -> TestBox {
-    lab::set_secret("origin", API_KEY);
-    let (mut endpoints, mut destinations) = (Vec::new(), Vec::new());
-    for (port, routes) in ports {
+    let endpoint = |(port, routes): &(u16, &[(&str, &str)])| {
         let allow = |(method, path): &(&str, &str)| json!({"allow": {"method": method, "path": path}});
-        let rules: Vec<_> = routes.iter().map(allow).collect();
-        endpoints.push(json!({"host": ORIGIN, "port": port, "protocol": "rest", "rules": rules}));
-        destinations.push(format!("{ORIGIN}:{port}"));
-    }
+        json!({"host": ORIGIN, "port": port, "protocol": "rest", "rules": Vec::from_iter(routes.iter().map(allow))})
+    };
+    keyed_box(ports.iter().map(endpoint).collect(), programs)
+}
+
+/// A box that lets `programs` reach these endpoints of the origin, with the key.
+pub fn keyed_box(endpoints: Vec<Value>, programs: &[&str]) -> TestBox {
+    lab::set_secret("origin", API_KEY);
+    let destinations: Vec<_> = endpoints.iter().map(|endpoint| format!("{ORIGIN}:{}", endpoint["port"])).collect();
     let binaries: Vec<_> = programs.iter().map(|path| json!({"path": path})).collect();
     let policy = json!({"version": 1, "network_policies": {"origin": {"endpoints": endpoints, "binaries": binaries}}});
     let credential = "[credentials.origin]\nsecret = 'secret://origin'\nenv = 'API_KEY'";

@@ -1,13 +1,14 @@
 //! `agent-box report` over a journal that the product's own writer has filled.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use lab::TestBox;
-use records::{Connection, Decision, Ending, Journal, Limits, Reason, Request, RunInfo, Stream, Verdict};
+use records::{Action, Book, Event, Key, attribute};
+use records::{Connection, Decision, Ending, Journal, Limits, Reason, Request, RunInfo, Verdict};
 
 use crate::{Args, table};
 
@@ -37,19 +38,16 @@ pub fn report(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// One in ten is a denial, and each has its span.
-fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
-    let (test_box, run, policy) = (TestBox::new(POLICY), "20300131T180000Z-0123abcd", &"0".repeat(64));
-    let folder = PathBuf::from(format!("/var/lib/agent-box/boxes/{}/runs/{run}", test_box.name()));
+/// A box with one sealed run, and its folder. One decision in ten is a denial, and each has its span.
+pub fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
+    let (test_box, run, data) = (TestBox::new(POLICY), "20300131T180000Z-0123abcd", Path::new("/var/lib/agent-box"));
+    let folder = data.join(format!("boxes/{}/runs/{run}", test_box.name()));
     fs::create_dir_all(&folder)?;
-    let info = RunInfo {
-        pod: None,
-        box_name: test_box.name().into(),
-        run: run.into(),
-        container: policy.clone(),
-        image: None,
-    };
-    let mut journal = Journal::new(File::create(Stream::Decisions.path(&folder, 1))?, &info, &Limits::NONE);
+    let policy = &config::Policy::parse(POLICY)?.hash().to_owned();
+    let info = RunInfo { box_name: test_box.name().into(), run: run.into(), container: policy.clone(), image: None, pod: None };
+    let started = Event::new(Action::RunStart).with(attribute::POLICY, policy.clone());
+    let mut book = Book::begin(&folder, &info, Key::read_or_create(data)?.into(), Limits::NONE, started)?;
+    let mut journal = Journal::new(book.decisions(1)?, &info, &Limits::NONE);
     let ancestors = &["/usr/bin/bash".into(), "/usr/local/bin/node".into()];
     for turn in 0..size {
         let (host, path) = (&format!("host-{}.example.test", turn % hosts), &format!("/repos/app/issues/{turn}"));
@@ -64,8 +62,11 @@ fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
         }
         if turn % 8 == 7 || turn + 1 == size {
             journal.commit()?;
+            book.decided(journal.progress());
+            book.next_segment().into_iter().for_each(|(number, file)| journal.rotate(number, file));
         }
     }
+    book.end(Event::new(Action::RunEnd), true)?;
     Ok((test_box, folder))
 }
 

@@ -1,7 +1,6 @@
 //! The time that `run` of `/bin/true` takes, with the spec and seccomp profile that Docker wrote.
 
 use std::fs;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -9,36 +8,35 @@ use anyhow::{Context, Result, ensure};
 use lab::{Bundle, Engine, Run, Runtime, paths};
 use serde_json::{Value, json};
 
+use crate::goals::Scores;
 use crate::{Args, table};
 
-pub const RUNS_A_ROUND: usize = 10;
+const RUNS_A_ROUND: usize = 10;
 
-pub fn report(args: &Args) -> Result<()> {
+pub fn report(args: &Args) -> Result<Scores> {
     // The spec mounts this container's `hosts` and `resolv.conf`, so it stays until the end.
     let model = Engine::Docker.detach(Runtime::Runc, &[], &["sleep", "infinity"]);
     let path = format!("/run/containerd/io.containerd.runtime.v2.task/moby/{}/config.json", model.id);
     let spec: Value = serde_json::from_slice(&fs::read(&path).context(path)?)?;
     ensure!(spec["linux"]["seccomp"].is_object(), "Docker's spec has no seccomp profile");
 
+    // conda-forge's crun refuses cgroup v1.
+    let rivals = [("crun", lab::is_cgroup_v2()), ("runc", true)].into_iter().filter(|(_, runs)| *runs);
     let mut legs = vec![bundle(Runtime::Runc, &spec)];
-    let newer_runc = format!("{}/runc/bin/runc", paths::CACHE);
-    if Path::new(&newer_runc).exists() {
-        legs.push(bundle(Runtime::Runc, &spec));
-        legs[1].program = newer_runc;
-    } else {
-        println!("\nrunc 1.4 is not measured: the set-up fetches it only where micromamba is installed.");
+    for (name, _) in rivals {
+        let mut rival = bundle(Runtime::Runc, &spec);
+        rival.program = format!("{}/{name}/bin/{name}", paths::CACHE);
+        legs.push(rival);
     }
     let version = |runc: &Bundle| runc.command(&["--version"]).run().ok().lines().take(1).collect::<String>();
     let mut names: Vec<_> = legs.iter().map(|runc| version(runc).replace("version ", "")).collect();
-    if !args.baselines {
-        legs.push(bundle((&crate::proxy::bench_box()).into(), &spec));
-        names.push("agent-box".into());
-    }
+    legs.push(bundle((&crate::proxy::bench_box()).into(), &spec));
+    names.push("agent-box".into());
     table::header(&names);
     // Once unmeasured, to fill the caches.
     table::alternate(&legs, 1, time_run)?;
-    table::row("ms to run /bin/true", 1, table::alternate(&legs, args.rounds * RUNS_A_ROUND, time_run)?);
-    Ok(())
+    let medians = table::row("ms to run /bin/true", 1, table::alternate(&legs, args.rounds * RUNS_A_ROUND, time_run)?);
+    Ok(vec![medians[legs.len() - 1] / medians[legs.len() - 2]])
 }
 
 fn bundle(runtime: Runtime, dockers: &Value) -> Bundle {

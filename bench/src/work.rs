@@ -3,6 +3,7 @@
 use anyhow::Result;
 use lab::{Engine, Runtime};
 
+use crate::goals::Scores;
 use crate::{Args, Row, table};
 
 const ROWS: [(Row, &str, &str); 3] = [
@@ -11,22 +12,16 @@ const ROWS: [(Row, &str, &str); 3] = [
     (Row::Loopback, "loopback", "ms for 50,000 loopback echoes"),
 ];
 
-pub fn report(args: &Args) -> Result<()> {
-    let rows: Vec<_> = ROWS.into_iter().filter(|(row, ..)| args.wants(*row)).collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
+pub fn report(args: &Args, row: Row) -> Result<Scores> {
+    let (_, job, label) = ROWS.into_iter().find(|it| it.0 == row).expect("the row is a job");
     let test_box = crate::proxy::bench_box();
-    let legs = &[Runtime::Runc, (&test_box).into()][..if args.baselines { 1 } else { 2 }];
-    table::header(&["runc".into(), "agent-box".into()][..legs.len()]);
+    table::header(&["runc".into(), "agent-box".into()]);
     // The stock image has no compiler, so this machine's is mounted where it finds its own parts.
     let flags = ["--user=1000", "--volume=/usr:/machine/usr:ro"];
-    for (_, job, label) in rows {
-        let measure = |runtime: &Runtime| {
-            let command = ["python3", "-c", include_str!("../scripts/work.py"), job];
-            Ok(Engine::Docker.run(*runtime, &flags, &command).ok().parse()?)
-        };
-        table::row(label, 0, table::alternate(legs, args.rounds, measure)?);
-    }
-    Ok(())
+    let measure = |runtime: &Runtime| {
+        let command = ["python3", "-c", include_str!("../scripts/work.py"), job];
+        Ok(Engine::Docker.run(*runtime, &flags, &command).ok().parse()?)
+    };
+    let medians = table::row(label, 0, table::alternate(&[Runtime::Runc, (&test_box).into()], args.rounds, measure)?);
+    Ok(vec![medians[1] / medians[0]])
 }
