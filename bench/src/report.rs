@@ -44,7 +44,13 @@ pub fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
     let folder = data.join(format!("boxes/{}/runs/{run}", test_box.name()));
     fs::create_dir_all(&folder)?;
     let policy = &config::Policy::parse(POLICY)?.hash().to_owned();
-    let info = RunInfo { box_name: test_box.name().into(), run: run.into(), container: policy.clone(), image: None, pod: None };
+    let info = RunInfo {
+        box_name: test_box.name().into(),
+        run: run.into(),
+        container: policy.clone(),
+        image: None,
+        pod: None,
+    };
     let started = Event::new(Action::RunStart).with(attribute::POLICY, policy.clone());
     let mut book = Book::begin(&folder, &info, Key::read_or_create(data)?.into(), Limits::NONE, started)?;
     let mut journal = Journal::new(book.decisions(1)?, &info, &Limits::NONE);

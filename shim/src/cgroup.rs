@@ -1,6 +1,7 @@
 //! The workload's cgroup, and the one beside it for the box's parts.
 
 mod limits;
+mod remove;
 
 use std::fs::{self, File};
 use std::io;
@@ -89,6 +90,9 @@ impl Cgroup {
 
     /// Kills what is left in it. libcgroups gives that a few milliseconds to die, which a busy host exceeds.
     pub fn remove(&self, patience: Duration) -> Result<()> {
+        if !self.systemd && !is_unified() && remove::if_empty(&self.path) {
+            return Ok(());
+        }
         let (manager, began) = (self.manager()?, Instant::now());
         loop {
             match manager.remove() {
