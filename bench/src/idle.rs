@@ -32,7 +32,10 @@ impl Sleepers {
         let files = Bundle::new(Runtime::Runc, &[]);
         let ids: Vec<_> = (0..count).map(|_| lab::unique("idle")).collect();
         for id in &ids {
-            ctr_run((&crate::proxy::bench_box()).into(), "--detach", &files).args([id, "sleep", "infinity"]).run().ok();
+            ctr_run((&crate::proxy::bench_box()).into(), "--detach", &files)
+                .args([id, "/bin/sleep", "infinity"])
+                .run()
+                .ok();
         }
         Self { ids, _files: files }
     }

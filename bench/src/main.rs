@@ -158,5 +158,6 @@ fn measure_apart(args: &Args, row: Row, page: &mut table::Page) -> Result<Scores
     let (tables, scores) = printed.split_once(SCORES).unwrap_or((&printed, ""));
     page.print(tables);
     ensure!(output.status.success(), "{}", output.status);
-    Ok(serde_json::from_str(scores)?)
+    // JSON has null for what is not a number.
+    Ok(serde_json::from_str::<Vec<Option<f64>>>(scores)?.into_iter().map(|score| score.unwrap_or(f64::NAN)).collect())
 }

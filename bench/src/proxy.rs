@@ -64,7 +64,9 @@ pub fn report(args: &Args, row: Row) -> Result<Scores> {
     let flags = format!("--bytes={bytes} {flags} --seconds={}", args.seconds);
     let score = |medians: Vec<f64>| {
         let direct = if row == Row::Latency { medians[0] } else { 0.0 };
-        (medians[legs.len() - 1] - direct) / (medians[legs.len() - 2] - direct).max(f64::MIN_POSITIVE)
+        let [ours, nginx] = [1, 2].map(|from_end| medians[legs.len() - from_end] - direct);
+        // Noise can make nginx seem to add nothing.
+        if nginx > 0.0 { ours / nginx } else { f64::NAN }
     };
     Ok(Client::load(&load_box)?.compare(args, &legs, &flags, figures)?.into_iter().map(score).collect())
 }

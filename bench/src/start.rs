@@ -26,6 +26,10 @@ pub fn report(args: &Args) -> Result<Scores> {
     for (name, _) in rivals {
         let mut rival = bundle(Runtime::Runc, &spec);
         rival.program = format!("{}/{name}/bin/{name}", paths::CACHE);
+        if name == "crun" {
+            // That build has no eBPF for the device filter, and wants controllers that a lab may lack.
+            rival.edit(|spec| spec["linux"]["resources"] = json!({}));
+        }
         legs.push(rival);
     }
     let version = |runc: &Bundle| runc.command(&["--version"]).run().ok().lines().take(1).collect::<String>();
