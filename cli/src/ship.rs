@@ -34,7 +34,7 @@ pub fn run(args: Args, paths: &Paths) -> Result<()> {
 
 /// Prints what went, and returns what did not.
 fn ship(name: &BoxName, paths: &Paths) -> Result<BTreeSet<String>> {
-    let definition = Definition::load(paths, name.clone())?;
+    let definition = Definition::read(paths, name.clone())?;
     let (mut shipped, mut faults) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
     let mut stuck = BTreeSet::new();
     let has_crashed = |run: &PathBuf| !records::is_live(run) && records::is_open(run);

@@ -45,6 +45,13 @@ impl Definition {
     pub const DEFAULT: &str = "default";
 
     pub fn load(paths: &Paths, name: BoxName) -> Result<Self> {
+        let definition = Self::read(paths, name)?;
+        definition.check(&definition.policy)?;
+        Ok(definition)
+    }
+
+    /// Like [`Self::load`], for a box that need not be fit to start.
+    pub fn read(paths: &Paths, name: BoxName) -> Result<Self> {
         let folder = paths.boxes().join(name.as_str());
         let (policy_file, config_file) = (folder.join("policy.yaml"), folder.join("box.toml"));
         wait_for_writers(&policy_file)?;
@@ -61,9 +68,7 @@ impl Definition {
             bail!("there is no box named {name}: write {}, or choose another box", policy_file.display())
         };
         let config = if present(&config_file) { load(&config_file, BoxConfig::parse)? } else { Default::default() };
-        let definition = Self::assemble(paths, name, (policy_text, policy), config, polled)?;
-        definition.check(&definition.policy)?;
-        Ok(definition)
+        Self::assemble(paths, name, (policy_text, policy), config, polled)
     }
 
     pub fn texts(&self) -> Texts {
