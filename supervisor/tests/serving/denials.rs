@@ -77,10 +77,10 @@ fn a_request_is_recorded_as_denied_or_as_forwarded_without_its_values() {
 #[test]
 fn plain_http_gets_no_credential() {
     let mut run = Run::start();
-    let request = format!("GET / HTTP/1.1\r\nHost: {API}\r\nAuthorization: {PLACEHOLDER}\r\n\r\n");
-    assert_eq!(refusal(&mut run.connect(API, 443), &request), PERMITTED);
+    let request = |port| format!("GET / HTTP/1.1\r\nHost: {API}:{port}\r\nAuthorization: {PLACEHOLDER}\r\n\r\n");
+    assert_eq!(refusal(&mut run.connect(API, 443), request(443)), PERMITTED);
     // Another port is another destination.
-    assert_eq!(refusal(&mut run.connect(API, 80), request), "403 credential_misplaced");
+    assert_eq!(refusal(&mut run.connect(API, 80), request(80)), "403 credential_misplaced");
     let permit = &run.finish().1[1];
     assert_eq!((outline(permit).as_str(), permit.credential.as_deref()), ("request allowed", None));
 }

@@ -159,6 +159,9 @@ pub fn kill_at_random(seed: u64, rounds: usize, doors: &[Door]) -> usize {
         .filter(|index| {
             let (victim, door) = (VICTIMS[index % VICTIMS.len()], doors[index / VICTIMS.len() % doors.len()]);
             let (moment, delay) = (random.choice(MOMENTS).unwrap(), Duration::from_micros(random.u64(..25_000)));
+            // runc's shim keeps a task whose `delete` was killed, whichever the runtime.
+            let is_runtime = victim == Victim::Named("agent-box");
+            let moment = if is_runtime && moment == Moment::Delete { Moment::Start } else { moment };
             println!("round {index}: {victim:?} {delay:?} into {moment:?}, under {door:?}");
             round(&test_box, &mut containerd, door, victim, moment, delay)
         })
