@@ -13,7 +13,7 @@ daemon() {
 }
 
 await() {
-    for _ in {1..1200}; do "$@" &>/dev/null && return || sleep 0.1; done
+    for _ in {1..1200}; do if "$@" &>/dev/null; then return; else sleep 0.1; fi; done
     echo "timed out waiting for: $*" >&2 && exit 1
 }
 
