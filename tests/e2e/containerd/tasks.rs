@@ -86,7 +86,8 @@ fn a_missing_command_is_an_error_and_leaves_nothing() {
         let task = ctr.detach(&[], "exec sleep infinity");
         ctr.call(&["tasks", "exec", "--exec-id=x", &task.id, "no-such-command"])
             .fails_with("executable file not found");
-        assert_eq!(task.exec(&[], "echo still").run().ok(), "still");
+        // By its status: on a busy machine `ctr` 1.6 can drop a short exec's output, under runc too.
+        assert_eq!(task.exec(&[], "exit 7").run().code, 7);
     }
 }
 
