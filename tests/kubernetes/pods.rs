@@ -45,7 +45,7 @@ fn init_ordinary_and_ephemeral_containers_share_one_fence_and_one_supervisor() {
     let escape = format!("curl -s -o /dev/null -w %{{http_code}} http://{}/{mark}", net::OTHER_PUBLIC);
     assert_eq!(pod.sh("main", &escape).ok(), "403");
     assert_eq!(mock::requests(&mark).len(), 4);
-    assert_eq!(pod.sh("main", &format!("env | grep -c {}", mock::API_KEY)).stdout, "0\n");
+    assert!(!pod.sh("main", "env").ok().contains(mock::API_KEY));
 
     let run = pod.run();
     let folder = format!("/var/lib/agent-box/boxes/coder/runs/{}", run["run"].as_str().unwrap());

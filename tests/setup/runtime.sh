@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # tests/setup.sh sources this.
 if [[ $goal == test ]]; then
-    packages+=(musl-tools procps python3)
+    packages+=(e2fsprogs musl-tools procps python3)
     parts+=(redis)
 fi
 
