@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use records::{Book, Event, Progress, RunInfo};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
-use rustix::io::retry_on_intr;
-use wire::FromKeeper;
+use rustix::event::{EventfdFlags, eventfd};
+use wire::{FromKeeper, is_readable};
 
 use crate::proposals::Case;
 
@@ -76,7 +75,7 @@ impl Desk {
 
     /// Sleeps for `limit`, or until the run is over. Returns whether it is.
     pub fn wait_for_end(&self, limit: Duration) -> bool {
-        is_readable(self.ended(), limit).unwrap_or(true)
+        is_readable(self.ended(), limit)
     }
 
     pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
@@ -109,11 +108,6 @@ impl Desk {
     pub(crate) fn end(&self) {
         raise(&self.0.ended);
     }
-}
-
-pub(crate) fn is_readable(descriptor: impl AsFd, within: Duration) -> io::Result<bool> {
-    let limit = Timespec::try_from(within).ok();
-    Ok(retry_on_intr(|| poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], limit.as_ref()))? > 0)
 }
 
 fn raise(flag: &OwnedFd) {

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
-use wire::{Channel, FromKeeper, ToKeeper};
+use wire::{Channel, FromKeeper, ToKeeper, is_readable};
 
-use crate::desk::is_readable;
 use crate::follow::Follower;
 use crate::services::Services;
 use crate::{Desk, Workload, farewell};
@@ -91,7 +90,7 @@ impl Watch<'_> {
     pub fn end(&mut self) -> io::Result<bool> {
         if !self.workload.first().ends_within(Duration::ZERO) && self.failure.is_none() {
             let killed = self.netfence.fault(Duration::ZERO)?.map_or(self.supervisor.fault(LAST_BREATH)?, Some);
-            self.hear_out(Duration::ZERO)?;
+            self.hear_out(Duration::ZERO);
             self.failure = self.failure.take().or(killed);
         }
         let is_explained = self.failure.as_ref().inspect(|cause| self.workload.explain(cause)).is_some();
@@ -99,10 +98,10 @@ impl Watch<'_> {
 
         // The supervisor's last words come before it has finished, and an engine does not wait long for them.
         let grace = if self.workload.is_frozen() { Duration::ZERO } else { GRACE };
-        self.hear_out(grace)?;
+        self.hear_out(grace);
         let endings = [self.netfence.reap(GRACE)?, self.supervisor.reap(grace)?];
         // If it was slow, it has only now said how far it wrote, which the seal must match.
-        self.hear_out(Duration::ZERO)?;
+        self.hear_out(Duration::ZERO);
         let has_finished = endings[1].is_none();
         if !is_explained {
             self.failure = self.failure.take().or(endings.into_iter().flatten().next());
@@ -112,10 +111,9 @@ impl Watch<'_> {
     }
 
     /// Listens until the supervisor hangs up, or is silent for as long as `patience`.
-    fn hear_out(&mut self, patience: Duration) -> io::Result<()> {
+    fn hear_out(&mut self, patience: Duration) {
         // One that left a message unread shows as a reset first, and only then as what it had said.
-        while is_readable(&self.channel, patience)? && (self.hear().is_ok() || self.hear().is_ok()) {}
-        Ok(())
+        while is_readable(&self.channel, patience) && (self.hear().is_ok() || self.hear().is_ok()) {}
     }
 
     fn hear(&mut self) -> io::Result<()> {
@@ -136,7 +134,7 @@ impl Watch<'_> {
 impl Part {
     /// What was wrong with its end, if that comes within `limit`.
     fn fault(&self, limit: Duration) -> io::Result<Option<String>> {
-        is_readable(&self.pidfd, limit)?;
+        is_readable(&self.pidfd, limit);
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let (name, status) = (self.name, waitid(WaitId::PidFd(self.pidfd.as_fd()), peek)?);
         Ok(match status.map(|status| (status.exit_status(), status.terminating_signal())) {
@@ -148,7 +146,7 @@ impl Part {
 
     /// Kills it unless it ends within `limit`, and says what was wrong with its end, if anything.
     fn reap(&self, limit: Duration) -> io::Result<Option<String>> {
-        let fault = if is_readable(&self.pidfd, limit)? {
+        let fault = if is_readable(&self.pidfd, limit) {
             self.fault(Duration::ZERO)?
         } else {
             pidfd_send_signal(&self.pidfd, Signal::KILL)?;

@@ -9,10 +9,9 @@ use config::printable;
 use records::{Action, Event};
 use rustix::net::{SocketFlags, accept_with};
 use serde::{Deserialize, Serialize};
-use wire::{Channel, FromKeeper, Ward};
+use wire::{Channel, FromKeeper, Ward, is_readable};
 
 use crate::Desk;
-use crate::desk::is_readable;
 use crate::watchdog::{SILENCE, Step, Watchdog};
 
 /// How long a runtime that has called has to speak.
@@ -65,10 +64,10 @@ impl<'a> Workload<'a> {
         link: impl FnOnce(&OwnedFd) -> Result<()>,
     ) -> Option<(Channel<Welcome, Joining>, Welcome)> {
         self.containers.extract_if(1.., |(ward, _)| ward.ends_within(Duration::ZERO)).for_each(drop);
-        let door = self.door.as_ref().filter(|door| is_readable(door, Duration::ZERO).unwrap_or(false))?;
+        let door = self.door.as_ref().filter(|door| is_readable(door, Duration::ZERO))?;
         // A runtime that is not answered gives up, and says so.
         let mut runtime = Channel::<Welcome, Joining>::from(accept_with(door, SocketFlags::CLOEXEC).ok()?);
-        is_readable(&runtime, PATIENCE).ok()?;
+        is_readable(&runtime, PATIENCE);
         let (Joining { name, image }, descriptors) = runtime.try_receive().ok()?;
         let ([root, hosts], ward) = Ward::split(descriptors).ok()?;
         let (event, container) = (Event::new(Action::Join), format!("container {name} of {image}"));

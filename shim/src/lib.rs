@@ -24,8 +24,9 @@ pub use cgroup::OomCounter;
 pub use launch::{Launched, ProcessOptions};
 pub use lifecycle::{CreateOptions, Runtime};
 pub use netfence::sys::signal;
-pub use process::{Process, has_ended};
+pub use process::Process;
 pub use spec::BOX_ANNOTATION;
 #[doc(hidden)]
 pub use spec::Mounts;
 pub use state::{Container, Pids, State, Status};
+pub use wire::is_readable as has_ended;

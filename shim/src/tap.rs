@@ -21,7 +21,7 @@ use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 use wire::{Activity, Channel, Stdio};
 
-use crate::process::has_ended;
+use crate::has_ended;
 
 const CHUNK: usize = 16 * 1024;
 /// How long an engine that has stopped reading can keep the workload from ending.

@@ -4,11 +4,13 @@
 mod activity;
 mod channel;
 mod message;
+mod ready;
 mod secret;
 mod ward;
 
 pub use activity::{Activity, ProgramStart, Stdio};
 pub use channel::{Channel, Received, is_hang_up};
 pub use message::*;
+pub use ready::is_readable;
 pub use secret::Secret;
 pub use ward::Ward;

@@ -1,12 +1,13 @@
 //! A container of the workload's, as the netfence and the keeper hold it: either can end it without the other.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use rustix::event::PollFlags;
 use rustix::process::{Signal, pidfd_send_signal};
+
+use crate::ready::{is_readable, is_ready};
 
 /// A pipe with any room takes this much without blocking.
 const MOST_BYTES: usize = 4096;
@@ -36,7 +37,7 @@ impl Ward {
     }
 
     pub fn ends_within(&self, limit: Duration) -> bool {
-        is_ready(&self.process, PollFlags::IN, limit)
+        is_readable(&self.process, limit)
     }
 
     /// The journal has it all, so nothing is lost if no one listens within `patience`.
@@ -56,9 +57,4 @@ impl Ward {
             let _ = self.freezer.as_ref().map(|freezer| rustix::io::write(freezer, b"THAWED"));
         }
     }
-}
-
-fn is_ready(descriptor: impl AsFd, event: PollFlags, limit: Duration) -> bool {
-    let limit = Timespec::try_from(limit).ok();
-    retry_on_intr(|| poll(&mut [PollFd::new(&descriptor, event)], limit.as_ref())) == Ok(1)
 }

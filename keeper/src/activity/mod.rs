@@ -98,7 +98,7 @@ impl Listener {
                 && self.diagnostics.iter().all(Diagnostics::is_empty);
             due = (!is_whole).then(|| due.unwrap_or(Instant::now() + PATIENCE));
             if !is_busy {
-                poll(&mut [PollFd::new(stopped, PollFlags::IN)], Timespec::try_from(GATHER).ok().as_ref()).ok();
+                wire::is_readable(stopped, GATHER);
             }
         }
         if self.audit.as_ref().is_some_and(Audit::is_on) {

@@ -11,7 +11,8 @@ use oci_spec::runtime::{Hook, Hooks};
 use rustix::process::Signal;
 
 use super::Runtime;
-use crate::process::{boot, has_ended};
+use crate::has_ended;
+use crate::process::boot;
 use crate::state::{BOOT, BUNDLE, Container, Status};
 
 const EXIT_LIMIT: Duration = Duration::from_secs(10);

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use config::Credential;
 use keeper::{Ceiling, Definition, Joining};
 use oci_spec::runtime::Spec;
 use rustix::fs::XattrFlags;
@@ -37,13 +38,13 @@ impl Runtime {
         pod: Option<&Pod>,
         options: &CreateOptions,
     ) -> Result<Launched> {
-        let credentials = definition.config.credentials.iter();
-        let placeholders = credentials
-            .map(|(name, credential)| {
-                Ok((name.clone(), format!("{}agentbox{}", credential.prefix, random_hex::<16>()?)))
-            })
-            .collect::<Result<_>>()?;
-        let placeholders = pod.map_or(placeholders, |pod| pod.charter.placeholders.clone());
+        let fresh = |(name, credential): (&String, &Credential)| {
+            Ok((name.clone(), format!("{}agentbox{}", credential.prefix, random_hex::<16>()?)))
+        };
+        let placeholders = match pod {
+            Some(pod) => pod.charter.placeholders.clone(),
+            None => definition.config.credentials.iter().map(fresh).collect::<Result<_>>()?,
+        };
         let is_sandbox = container.state.run.pod.is_some();
         let extra_roots = keeper::trust::extra_roots(&definition.config.upstream.ca_files)?;
         let inputs = Inputs {
