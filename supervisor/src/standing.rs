@@ -62,6 +62,9 @@ pub struct Standing {
     grant: RefCell<Option<Grant>>,
     /// Whether requests are judged. Otherwise bytes pass unseen.
     pub is_inspected: Cell<bool>,
+    pub has_spoken_http: Cell<bool>,
+    /// Whether it was denied, and a new connection would not be.
+    pub is_outdated: Cell<bool>,
     addresses: RefCell<Vec<IpAddr>>,
     requests: RefCell<Vec<Weak<Underway>>>,
     revoked: OnceCell<Refusal>,
@@ -74,6 +77,8 @@ impl Standing {
             subject: subject.into(),
             grant: grant.into(),
             is_inspected: false.into(),
+            has_spoken_http: false.into(),
+            is_outdated: false.into(),
             addresses: RefCell::default(),
             requests: RefCell::default(),
             revoked: OnceCell::new(),
@@ -120,8 +125,10 @@ impl Connection {
     /// Takes the new policy's grant, or records why not and ends.
     pub fn judge_again(&self, policy: &Policy) {
         if self.standing.grant.borrow().is_none() {
-            // It only repeats its denial, so a client that keeps it must be made to connect again.
-            if self.supervisor.grant(&self.caller, &self.host, self.port, policy).is_ok() {
+            // It only repeats its denial, so a client that keeps it must be made to connect again. No client retries
+            // a connection that is cut before its first answer, so that one ends after it.
+            self.standing.is_outdated.set(self.supervisor.grant(&self.caller, &self.host, self.port, policy).is_ok());
+            if self.standing.is_outdated.get() && self.standing.has_spoken_http.get() {
                 self.standing.task.get().inspect(|task| task.abort());
             }
             return;

@@ -29,9 +29,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use self::client::{Client, accept};
-use self::resets::Watched;
-use self::session::Mode;
+use self::client::accept;
+use self::session::{Mode, serve};
 use crate::connection::Connection;
 use crate::gauge::Held;
 use crate::limits;
@@ -96,19 +95,6 @@ async fn resume(connection: Rc<Connection>, mode: Mode, socket: TcpStream, mut f
     let Ok(Some(client)) = accept(&connection, &mut socket.0, &mut first, true).await else { return };
     let result = serve(&connection, client, mode, sending).await;
     close(&mut socket.0, result).await;
-}
-
-async fn serve(
-    connection: &Rc<Connection>,
-    client: Client<'_>,
-    mode: Mode,
-    sending: Option<Held>,
-) -> hyper::Result<()> {
-    let client = match (&mode, client.is_http2) {
-        (Mode::Judge(_), true) => Client { stream: Box::new(Watched::new(client.stream, connection)), ..client },
-        _ => client,
-    };
-    session::serve(connection, client, mode, sending).await
 }
 
 async fn close(socket: &mut TcpStream, result: hyper::Result<()>) {

@@ -103,10 +103,6 @@ impl Reply {
             return response;
         }
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        if status.is_server_error() {
-            // The fault may pass, and a new connection is decided afresh.
-            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
         if needs_ok && *status == StatusCode::FORBIDDEN {
             return response;
         }

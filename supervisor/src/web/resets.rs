@@ -1,16 +1,6 @@
-//! Records the requests that the HTTP/2 library refuses by itself. It shows them only in the frames that it writes.
-
-use std::io::{self, IoSlice};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+//! Finds the requests that the HTTP/2 library refuses by itself. It shows them only in the frames that it writes.
 
 use h2::Reason;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-
-use crate::connection::Connection;
-use crate::refusal::Refusal;
-use crate::relay::OverSocket;
 
 const HEAD_BYTES: usize = 9;
 const HEADERS: u8 = 1;
@@ -59,61 +49,5 @@ impl Resets {
             [0, 0, length, HEADERS, ..] if usize::from(length) == TOO_LARGE.len() => HEAD_BYTES + TOO_LARGE.len(),
             _ => HEAD_BYTES,
         }
-    }
-}
-
-pub struct Watched<'a> {
-    stream: Box<dyn OverSocket + 'a>,
-    connection: &'a Connection,
-    resets: Resets,
-}
-
-impl<'a> Watched<'a> {
-    pub fn new(stream: Box<dyn OverSocket + 'a>, connection: &'a Connection) -> Self {
-        Self { stream, connection, resets: Resets::default() }
-    }
-}
-
-impl OverSocket for Watched<'_> {
-    fn socket(&self) -> &TcpStream {
-        self.stream.socket()
-    }
-}
-
-impl AsyncRead for Watched<'_> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Watched<'_> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context, slices: &[IoSlice]) -> Poll<io::Result<usize>> {
-        let Self { stream, connection, resets } = self.get_mut();
-        let written = ready!(Pin::new(stream).poll_write_vectored(context, slices))?;
-        let mut left = written;
-        for slice in slices {
-            let part = &slice[..left.min(slice.len())];
-            left -= part.len();
-            resets.feed(part, |reason| {
-                connection.refuse(None, &Refusal::malformed_http2(&connection.place(), reason));
-            });
-        }
-        Poll::Ready(Ok(written))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

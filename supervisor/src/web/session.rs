@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use config::Dialect;
+use http::header::{CONNECTION, HeaderValue};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
@@ -13,10 +14,12 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::InspectWriter;
 
 use super::client::Client;
 use super::half_close::HalfClose;
 use super::reply::{Manner, Reply};
+use super::resets::Resets;
 use super::unparsed::Unparsed;
 use super::{request, upgrade};
 use crate::connection::Connection;
@@ -38,7 +41,6 @@ struct Session {
     mode: Mode,
     is_http2: bool,
     answers_owed: Gauge,
-    has_spoken_http: Cell<bool>,
     /// Set by each request, until its answer is written.
     is_answering: Cell<bool>,
     /// The server's end, once it has switched protocols, and the request that asked for that.
@@ -56,7 +58,6 @@ pub async fn serve(
         mode,
         is_http2: client.is_http2,
         answers_owed: Gauge::default(),
-        has_spoken_http: Cell::new(false),
         is_answering: Cell::new(false),
         switched: Cell::new(None),
     });
@@ -69,6 +70,16 @@ pub async fn serve(
 }
 
 impl Session {
+    fn has_spoken_http(&self) -> bool {
+        self.connection.standing.has_spoken_http.get()
+    }
+
+    /// Whether it repeats a refusal that a new connection may not get.
+    fn is_passing(&self) -> bool {
+        let is_outdated = self.connection.standing.is_outdated.get();
+        matches!(&self.mode, Mode::Explain(refusal) if is_outdated || refusal.status.is_server_error())
+    }
+
     async fn serve_http1(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
         let stream = Unparsed::new(stream, &self.is_answering, &self.answers_owed);
         let mut served = http1::Builder::new()
@@ -94,7 +105,7 @@ impl Session {
             Err(error) if error.is_parse() && error.to_string() == "invalid URI" => {
                 Refusal::malformed_url(&self.connection.place())
             }
-            Err(error) if error.is_parse() || (error.is_incomplete_message() && !self.has_spoken_http.get()) => {
+            Err(error) if error.is_parse() || (error.is_incomplete_message() && !self.has_spoken_http()) => {
                 Refusal::not_http(&self.connection.place())
             }
             Err(error) => return Err(error),
@@ -112,6 +123,14 @@ impl Session {
     }
 
     async fn serve_http2(self: &Rc<Self>, stream: HalfClose<'_>) -> hyper::Result<()> {
+        let (mut resets, connection) = (Resets::default(), &self.connection);
+        let stream = InspectWriter::new(stream, |written| {
+            if let Mode::Judge(_) = self.mode {
+                resets.feed(written, |why| {
+                    drop(connection.refuse(None, &Refusal::malformed_http2(&connection.place(), why)))
+                });
+            }
+        });
         let served = http2::Builder::new(Spawn)
             .auto_date_header(false)
             .max_concurrent_streams(limits::STREAMS)
@@ -122,12 +141,11 @@ impl Session {
             .max_header_list_size(limits::HEAD_BYTES as u32)
             .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
         let mut served = pin!(served);
-        // The fault may pass, and a new connection is decided afresh.
-        let mut is_passing = matches!(&self.mode, Mode::Explain(refusal) if refusal.status.is_server_error());
+        let mut is_closing = false;
         poll_fn(|context| {
             let progress = served.as_mut().poll(context);
-            if progress.is_pending() && is_passing && self.has_spoken_http.get() {
-                is_passing = false;
+            if progress.is_pending() && !is_closing && self.is_passing() && self.has_spoken_http() {
+                is_closing = true;
                 served.as_mut().graceful_shutdown();
                 context.waker().wake_by_ref();
             }
@@ -141,7 +159,7 @@ impl Session {
         self: &Rc<Self>,
         request: Request<Incoming>,
     ) -> impl Future<Output = Result<Response<Reply>, h2::Error>> + use<> {
-        self.has_spoken_http.set(true);
+        self.connection.standing.has_spoken_http.set(true);
         self.is_answering.set(true);
         let (session, owed, sending) =
             (self.clone(), self.answers_owed.hold(), self.connection.supervisor.sending.hold());
@@ -169,7 +187,12 @@ impl Session {
                 // Clients know when to send a request again whose kept connection was closed.
                 Err(refusal) if refusal.cause == CLOSED => Err(h2::Reason::CANCEL.into()),
                 Err(refusal) => {
-                    Ok(Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed))
+                    let mut reply =
+                        Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed);
+                    if session.is_passing() || refusal.status.is_server_error() {
+                        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    }
+                    Ok(reply)
                 }
             }
         }
