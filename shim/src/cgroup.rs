@@ -1,6 +1,7 @@
 //! The workload's cgroup, and the one beside it for the box's parts.
 
 mod limits;
+mod primer;
 mod remove;
 
 use std::fs::{self, File};
@@ -22,6 +23,7 @@ pub use limits::normalize;
 use oci_spec::runtime::{
     LinuxDeviceCgroup, LinuxDeviceCgroupBuilder, LinuxDeviceType, LinuxMemoryBuilder, LinuxPidsBuilder, LinuxResources,
 };
+pub use primer::Primer;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use serde::{Deserialize, Serialize};

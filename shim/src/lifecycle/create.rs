@@ -34,6 +34,7 @@ impl Runtime {
     /// Makes all four parts. The workload's process waits, in the engine's network namespace, for `start`.
     pub fn create(&self, options: &CreateOptions) -> Result<(Container, Launched)> {
         become_plain_root()?;
+        let _primer = cgroup::Primer::start();
         crate::task::binary::end_with_shim()?;
         let folder = self.folder(&options.id)?;
         let bundle =

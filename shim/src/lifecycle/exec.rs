@@ -35,6 +35,7 @@ impl Runtime {
         options: &ProcessOptions,
     ) -> Result<Launched> {
         become_plain_root()?;
+        let _primer = crate::cgroup::Primer::start();
         spec::refuse_descriptors(options.preserve_fds)?;
         container.refuse_if_frozen("exec in")?;
         let first = container.state.pids.context("the container was never created")?.workload;
