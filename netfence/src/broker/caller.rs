@@ -11,7 +11,7 @@ use wire::Caller;
 
 use super::memory::Memory;
 use super::status::Status;
-use crate::sys::Notification;
+use crate::sys::{self, Notification};
 
 /// Ancestors past this many do not count.
 const MAX_ANCESTORS: usize = 64;
@@ -64,20 +64,24 @@ pub fn descriptor(thread: i32, number: i32) -> io::Result<OwnedFd> {
 /// The thread's executable, and those of its ancestors inside the container; and the pid that each was read through.
 pub fn identify(thread: i32) -> io::Result<(Caller, Vec<i32>)> {
     let executable = |pid| fs::read_link(format!("/{pid}/exe")).map(|path| path.to_string_lossy().into_owned());
-    let mut status = Status::of(thread)?;
-    let mut caller = Caller { pid: status.process as u32, programs: vec![executable(thread)?] };
+    let namespace = |pid| fs::read_link(format!("/{pid}/ns/pid"));
+    let ((process, mut parent), own) = (process_and_parent(thread)?, namespace(thread)?);
+    let mut caller = Caller { pid: process as u32, programs: vec![executable(thread)?] };
     let mut pids = vec![thread];
     // An ancestor that exits meanwhile ends the walk, which can only narrow what is allowed.
     while caller.programs.len() <= MAX_ANCESTORS
-        && let Ok(parent) = Status::of(status.parent)
-        && parent.depth() == status.depth()
-        && let Ok(program) = executable(status.parent)
+        && namespace(parent).is_ok_and(|theirs| theirs == own)
+        && let Ok(program) = executable(parent)
+        && let Ok((_, next)) = process_and_parent(parent)
     {
         caller.programs.push(program);
-        pids.push(status.parent);
-        status = parent;
+        pids.push(std::mem::replace(&mut parent, next));
     }
     Ok((caller, pids))
+}
+
+pub fn process_and_parent(thread: i32) -> io::Result<(i32, i32)> {
+    sys::process_and_parent(thread).or_else(|_| Status::of(thread).map(|status| (status.process, status.parent)))
 }
 
 pub fn open_executable(pid: i32) -> Option<OwnedFd> {

@@ -18,7 +18,7 @@ use wire::ProgramStart;
 use super::caller;
 use super::memory::Memory;
 use super::status::Status;
-use crate::sys::{self, Call, Notification};
+use crate::sys::{Call, Notification};
 
 const MAX_PATH: usize = libc::PATH_MAX as usize;
 const MAX_LINKS: usize = 40;
@@ -38,8 +38,7 @@ pub fn examine(call: &Notification, root: &mut Option<OwnedFd>) -> io::Result<Pr
         None => root.insert(open(format!("/{}/root", call.thread), LOOK, Mode::empty())?),
     };
     let program = real_path(call, root, directory as i32, Path::new(OsStr::from_bytes(&asked)))?;
-    let (process, parent) = sys::process_and_parent(call.thread)
-        .or_else(|_| Status::of(call.thread).map(|status| (status.process, status.parent)))?;
+    let (process, parent) = caller::process_and_parent(call.thread)?;
     let mut start = ProgramStart {
         time: UNIX_EPOCH.elapsed().unwrap_or_default(),
         pid: process as u32,

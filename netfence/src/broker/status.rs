@@ -31,11 +31,6 @@ impl Status {
         Ok(Self { process: number("Tgid:")?, parent: number("PPid:")?, ..status })
     }
 
-    /// How many PID namespaces the process is in. The engine's processes are in fewer than the workload's.
-    pub fn depth(&self) -> usize {
-        self.words("NSpid:").count()
-    }
-
     pub fn signal(&self) -> Option<Signal> {
         let is_pending = |name| self.mask(name) & !self.mask("SigBlk:") != 0;
         let is_alone = self.words("Threads:").eq(["1"]);
