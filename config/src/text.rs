@@ -57,6 +57,9 @@ pub(crate) fn clip(text: &str) -> Cow<'_, str> {
 
 /// Whether a reader that ignores case, as Go's JSON decoder does, takes `text` for `name`.
 pub(crate) fn folds_to(text: &str, name: &str) -> bool {
+    if text.is_ascii() && name.is_ascii() {
+        return text.eq_ignore_ascii_case(name);
+    }
     let fold = |c: char| c.to_lowercase().flat_map(char::to_uppercase).next();
     text.chars().map(fold).eq(name.chars().map(fold))
 }
