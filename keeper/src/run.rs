@@ -31,7 +31,8 @@ pub struct Keeper<'a> {
     supervisor: Channel<FromKeeper, ToKeeper>,
     roots: Vec<u8>,
     rotation: secrets::Rotation,
-    journal: Option<(Desk, Arc<Key>)>,
+    key: Arc<Key>,
+    desk: Option<Desk>,
     couriers: Couriers,
     minted: Vec<mint::Minted>,
 }
@@ -50,10 +51,11 @@ impl<'a> Keeper<'a> {
         let minted = mint::first(paths, definition, &run.run, &mut supervisor)?;
         let roots = [&trust::host_roots()?, extra_roots].concat();
         versions::keep(paths, &run.box_name, definition.policy.hash(), &definition.policy_text)?;
-        Ok(Self { paths, definition, run, supervisor, roots, rotation, journal: None, couriers, minted })
+        let key = Arc::new(Key::read_or_create(&paths.data)?);
+        Ok(Self { paths, definition, run, supervisor, roots, rotation, key, desk: None, couriers, minted })
     }
 
-    /// Opens the journal, delivers the policy with its links resolved in the `workload`, and waits for the
+    /// Opens the journal, delivers the policy's links as they resolve in the `workload`, and waits for the
     /// supervisor to accept them.
     pub fn begin(&mut self, workload: &Workload) -> Result<()> {
         let Definition { policy, policy_text, config, .. } = self.definition;
@@ -62,11 +64,10 @@ impl<'a> Keeper<'a> {
             self.paths.journal(&self.run.box_name, &self.run.run),
         );
         Paths::create_private(&folder)?;
-        let key = Arc::new(Key::read_or_create(&self.paths.data)?);
         let started = source.recorded_as(Action::RunStart, policy.hash());
-        let book = Book::begin(&folder, self.run, key.clone(), clerk::limits(&config.records), started)?;
+        let book = Book::begin(&folder, self.run, self.key.clone(), clerk::limits(&config.records), started)?;
         let desk = Desk::new(self.run, folder, book)?;
-        self.journal = Some((desk.clone(), key));
+        self.desk = Some(desk.clone());
         self.set_up(&desk, source).inspect_err(|error| {
             let _ = desk.book().end(Event::new(Action::RunEnd).refused(format!("{error:#}")), true);
         })
@@ -76,7 +77,7 @@ impl<'a> Keeper<'a> {
         let (roots, limits) = (std::mem::take(&mut self.roots), clerk::limits(&self.definition.config.records));
         self.couriers.owe(&self.run.run)?;
         let decisions = desk.book().decisions(1)?;
-        self.supervisor.send(&FromKeeper::Begin { policy, roots, limits }, vec![decisions.into()])?;
+        self.supervisor.send(&FromKeeper::Begin { links: policy.links, roots, limits }, vec![decisions.into()])?;
         match self.supervisor.receive()?.0 {
             ToKeeper::Ready => Ok(()),
             ToKeeper::Failed(reason) => bail!("the supervisor cannot start: {reason}"),
@@ -93,10 +94,10 @@ impl<'a> Keeper<'a> {
         is_safe: impl Fn(&Path) -> Result<()>,
     ) -> Result<()> {
         let Watched { workload, netfence, supervisor, signals, sources } = watched;
-        let (desk, key) = self.journal.context("the run never began")?;
+        let desk = self.desk.context("the run never began")?;
         let services =
             self.rotation.start(&desk).and_then(|()| Ok(mint::keep_fresh(self.minted, &desk)?)).and_then(|()| {
-                Services::start(self.paths, self.definition, &desk, key, self.couriers, signals, sources)
+                Services::start(self.paths, self.definition, &desk, self.key, self.couriers, signals, sources)
             });
         let services = services.inspect_err(|error| {
             let cause = format!("the keeper failed: {error:#}");

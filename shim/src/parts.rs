@@ -205,6 +205,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         sys::wipe_variables(|_, _| true);
         let filter = compiler.own(Profile::Supervisor)?;
         let authority = Authority::generate(&run.run)?;
+        let policy = (definition.policy.clone(), definition.policy_text.clone());
         confine::empty_root().context("cannot give the supervisor an empty root")?;
         let (_, ward) = attached(runtime)?;
         // The workload's process is still in the engine's namespace: it leaves only at `start`.
@@ -225,6 +226,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         Ok(supervisor::run(supervisor::Setup {
             run: run.clone(),
             config: definition.config.clone(),
+            policy,
             placeholders: placeholders.clone(),
             authority,
             netfence: supervisor_to_netfence,

@@ -83,6 +83,7 @@ pub async fn answer(
             () = supervisor.netfence.has_mail.notified() => {}
         }
 
+        supervisor.vigil.note();
         let mut is_drained = false;
         for _ in 0..BURST {
             match socket.try_io(Interest::READABLE, || netfence.try_receive()) {

@@ -39,6 +39,7 @@ mod standing;
 mod tally;
 mod tunnel;
 mod upstream;
+mod vigil;
 mod web;
 
 pub use authority::Authority;
@@ -83,6 +84,7 @@ struct Supervisor {
     credentials: credentials::Credentials,
     dialler: upstream::Dialler,
     pool: Rc<upstream::Pool>,
+    vigil: Rc<vigil::Vigil>,
     /// The workload's connections, open or promised.
     connections: gauge::Gauge,
     /// Connections and requests that may still have data to deliver upstream.

@@ -7,13 +7,13 @@ use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
 
-use config::BoxConfig;
+use config::{BoxConfig, Policy};
 use records::{Journal, RunInfo};
 use tokio::io::Interest;
 use tokio::runtime;
 use tokio::task::LocalSet;
 use tokio::time::timeout;
-use wire::{Channel, FromKeeper, FromNetfence, ToKeeper, ToNetfence};
+use wire::{Channel, FromKeeper, FromNetfence, PolicySource, ToKeeper, ToNetfence};
 
 use crate::credentials::Credentials;
 use crate::recorder::Recorder;
@@ -28,6 +28,8 @@ type Keeper = Channel<ToKeeper, FromKeeper>;
 pub struct Setup {
     pub run: RunInfo,
     pub config: BoxConfig,
+    /// The first policy, and its text.
+    pub policy: (Policy, String),
     /// From a credential's name to its placeholder.
     pub placeholders: BTreeMap<String, String>,
     pub authority: Authority,
@@ -44,12 +46,23 @@ pub struct Setup {
 
 /// Serves until the netfence closes its channel. Any other end is an error, which the keeper is told if it still listens.
 pub fn run(setup: Setup) -> io::Result<()> {
-    let Setup { run, config, placeholders, authority, netfence, mut keeper, resolv_conf, hosts, ingress, signals } =
-        setup;
+    let Setup {
+        run,
+        config,
+        policy,
+        placeholders,
+        authority,
+        netfence,
+        mut keeper,
+        resolv_conf,
+        hosts,
+        ingress,
+        signals,
+    } = setup;
     let result = runtime::Builder::new_current_thread().enable_io().enable_time().build().and_then(|runtime| {
         let resolver = Resolver::new(resolv_conf, hosts);
         let signals = signals.map(|pipe| Signals::new(&run, pipe));
-        let supervisor = Rc::new(begin(&mut keeper, run, config, &placeholders, authority, resolver)?);
+        let supervisor = Rc::new(begin(&mut keeper, run, config, policy, &placeholders, authority, resolver)?);
         keeper.send(&ToKeeper::Ready, Vec::new())?;
         let served = LocalSet::new().block_on(&runtime, serve(&supervisor, netfence, ingress, signals, &mut keeper));
         // The tasks are gone by now, and their spans have ended.
@@ -70,24 +83,25 @@ pub(crate) fn begin(
     keeper: &mut Keeper,
     run: RunInfo,
     config: BoxConfig,
+    (policy, text): (Policy, String),
     placeholders: &BTreeMap<String, String>,
     authority: Authority,
     resolver: Resolver,
 ) -> io::Result<Supervisor> {
     let (mut secrets, mut identities, mut proxy_secret) = (BTreeMap::new(), BTreeMap::new(), None);
-    let (source, roots, limits, journal) = loop {
+    let (links, roots, limits, journal) = loop {
         match keeper.receive().map_err(lost_keeper)? {
             (FromKeeper::Credential { name, value }, _) => drop(secrets.insert(name, value)),
             (FromKeeper::ProxySecret(secret), _) => proxy_secret = Some(secret),
             // Checked below: the keeper learns of a failure only once it has said everything.
             (FromKeeper::ClientCertificate { name, chain, key }, _) => drop(identities.insert(name, (chain, key))),
-            (FromKeeper::Begin { policy, roots, limits }, mut descriptors) => {
-                break (policy, roots, limits, descriptors.pop());
+            (FromKeeper::Begin { links, roots, limits }, mut descriptors) => {
+                break (links, roots, limits, descriptors.pop());
             }
             _ => return Err(out_of_turn()),
         };
     };
-    let policy = InForce::new(source)?;
+    let policy = InForce::new(policy, PolicySource { text, links });
     let journal = journal.ok_or_else(|| io::Error::other("the keeper sent no journal"))?;
     let journal = Journal::new(journal.into(), &run, &limits);
     let identify =
@@ -108,6 +122,7 @@ pub(crate) fn begin(
         authority,
         dialler: Dialler { resolver, tls, proxy },
         pool: Rc::default(),
+        vigil: Rc::default(),
         memory: Default::default(),
         connections: Default::default(),
         sending: Default::default(),
@@ -123,6 +138,7 @@ async fn serve(
 ) -> io::Result<()> {
     ingress::start(supervisor, listeners)?;
     supervisor.recorder.start();
+    supervisor.vigil.start();
     // A task of its own is polled only when the netfence speaks, not on every turn.
     let calls = tokio::task::spawn_local(calls::answer(supervisor.clone(), netfence, signals));
     tokio::select! {

@@ -25,8 +25,8 @@ pub struct InForce {
 }
 
 impl InForce {
-    pub fn new(source: PolicySource) -> io::Result<Self> {
-        Ok(Self { policy: compile(&source)?.into(), source: source.into(), open: RefCell::default(), count: 0.into() })
+    pub fn new(policy: Policy, source: PolicySource) -> Self {
+        Self { policy: link(policy, &source).into(), source: source.into(), open: RefCell::default(), count: 0.into() }
     }
 
     pub fn get(&self) -> Rc<Policy> {
@@ -83,7 +83,11 @@ impl Supervisor {
 }
 
 fn compile(source: &PolicySource) -> io::Result<Rc<Policy>> {
-    let mut policy = Policy::parse(&source.text).map_err(|error| io::Error::other(format!("policy.yaml: {error}")))?;
+    let policy = Policy::parse(&source.text).map_err(|error| io::Error::other(format!("policy.yaml: {error}")))?;
+    Ok(link(policy, source))
+}
+
+fn link(mut policy: Policy, source: &PolicySource) -> Rc<Policy> {
     policy.add_links(&source.links);
-    Ok(policy.into())
+    policy.into()
 }

@@ -9,7 +9,7 @@ pub enum Activity {
     /// From the netfence.
     Program(ProgramStart),
     /// From the tap.
-    Output(Stdio, Vec<u8>),
+    Output(Stdio, #[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

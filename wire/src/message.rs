@@ -98,9 +98,14 @@ pub enum FromKeeper {
         #[serde(with = "crate::secret")]
         key: Secret,
     },
-    /// Ends the set-up. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
+    /// Ends the set-up. `links` are those of the first policy. `roots` is PEM: the host's roots, then `[upstream] ca_files`.
     /// Descriptor: the first segment of decisions, open for appending.
-    Begin { policy: PolicySource, roots: Vec<u8>, limits: Limits },
+    Begin {
+        links: Vec<(String, String)>,
+        #[serde(with = "serde_bytes")]
+        roots: Vec<u8>,
+        limits: Limits,
+    },
     /// Decisions are to go on in the segment of this number. Descriptor: that file, open for appending.
     Segment(u32),
     /// Whether retention is unable to make room, so that no decision can be recorded.

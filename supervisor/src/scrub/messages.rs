@@ -89,3 +89,28 @@ impl Messages {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_compressed_message_past_the_limit_fails_the_reply() {
+        let feed = |length: usize, packed: &[u8]| {
+            let headers = HeaderMap::from_iter([("grpc-encoding".parse().unwrap(), "gzip".parse().unwrap())]);
+            let message = [&[COMPRESSED][..], &(length as u32).to_be_bytes(), packed].concat();
+            let scrubber = Scrubber::new([(&b"a-secret"[..], "its-stand-in")].into_iter());
+            let mut messages = Messages::of(b"application/grpc", &headers).unwrap();
+            messages.feed(&scrubber, message.into(), &mut Stream::new(Fit::SameLength))
+        };
+        for (length, fits) in [(16 << 20, true), ((16 << 20) + 1, false)] {
+            let mut packed = Vec::new();
+            flate2::read::GzEncoder::new(&vec![0; length][..], flate2::Compression::fast())
+                .read_to_end(&mut packed)
+                .unwrap();
+            assert_eq!([feed(length, &[]).is_ok(), feed(packed.len(), &packed).is_ok()], [fits; 2]);
+        }
+    }
+}

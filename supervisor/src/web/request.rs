@@ -58,6 +58,7 @@ pub async fn forward(
     dialect: &mut Dialect,
 ) -> Result<(Response<Incoming>, Exchange), Refusal> {
     let connection = &route.connection;
+    connection.supervisor.vigil.note();
     let (mut head, body) = request.into_parts();
     let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
     let is_verbatim = !connection.reads_paths();
@@ -129,6 +130,7 @@ pub async fn forward(
         let permit = staged.written().await?;
 
         let sent = route.send(permit, Request::from_parts(head, std::mem::take(&mut upload))).await;
+        connection.supervisor.vigil.note();
         if let Some(refusal) = meter.as_ref().and_then(|meter| meter.refusal.get()) {
             return Err(refusal.clone());
         }

@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 use tokio_util::either::Either;
-use wire::{Caller, Channel, FromKeeper, PolicySource};
+use wire::{Caller, Channel, FromKeeper};
 
 use crate::upstream::{Dialled, Resolver};
 use crate::{Authority, connection, lifecycle};
@@ -30,12 +30,12 @@ async fn pair() -> (TcpStream, TcpStream) {
 /// A client and a server, with a session between them.
 async fn session() -> (TcpStream, TcpStream) {
     let (mut keeper, mut far) = Channel::pair().unwrap();
-    let policy = PolicySource { text: POLICY.into(), links: vec![] };
-    let begin = FromKeeper::Begin { policy, roots: vec![], limits: records::Limits::NONE };
+    let policy = (config::Policy::parse(POLICY).unwrap(), POLICY.into());
+    let begin = FromKeeper::Begin { links: vec![], roots: vec![], limits: records::Limits::NONE };
     keeper.send(&begin, vec![tempfile::tempfile().unwrap().into()]).unwrap();
     let run = RunInfo { pod: None, box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None };
     let (authority, resolver) = (Authority::generate("r1").unwrap(), Resolver::new(None, None));
-    let supervisor = lifecycle::begin(&mut far, run, Default::default(), &BTreeMap::new(), authority, resolver);
+    let supervisor = lifecycle::begin(&mut far, run, Default::default(), policy, &BTreeMap::new(), authority, resolver);
     let supervisor = Rc::new(supervisor.unwrap());
 
     let (caller, address) = (Caller { pid: 7, programs: vec!["/agent".into()] }, [192, 0, 2, 1].into());

@@ -162,3 +162,17 @@ fn a_change_to_hosts_applies_at_once() {
     fs::write(run.dir.path().join("hosts"), format!("127.0.0.22 {API}\n")).unwrap();
     assert!(exchange(&mut run.connect(API, 80), get(API)).1.contains("127.0.0.22"));
 }
+
+#[test]
+fn a_denied_connection_gets_its_first_answer_whenever_the_policy_comes_to_allow_it() {
+    const OTHER: &str = "other.example.org";
+    let mut run = Run::start();
+    let (mut answered, mut silent) = (run.connect_tls(OTHER, OTHER), run.connect_tls(OTHER, OTHER));
+    assert_eq!(refusal(&mut answered, get(OTHER)), "403 host_not_allowed");
+    run.reload(&POLICY.replace("audit.example.com", OTHER).replace("port: 80", "port: 443"));
+    assert_eq!(answered.read(&mut [0]).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+
+    let (head, _) = exchange(&mut silent, get(OTHER));
+    assert!(head.starts_with("HTTP/1.1 403 ") && head.contains("connection: close"), "{head}");
+    assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+}

@@ -46,6 +46,21 @@ fn tcp_gives_the_same_answers() {
 }
 
 #[test]
+fn a_connection_past_the_limit_is_closed_unanswered_and_a_silent_one_in_time() {
+    let (run, query) = (Run::start(), question("a.example.com", RecordType::A));
+    let ask = || {
+        let mut stream = TcpStream::connect(run.dns_tcp).unwrap();
+        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.write_all(&[&(query.len() as u16).to_be_bytes(), &query[..]].concat()).ok()?;
+        stream.read_exact(&mut [0; 2]).ok().map(|()| stream)
+    };
+    let mut open: Vec<_> = std::iter::from_fn(ask).take(300).collect();
+    assert_eq!(open.len(), 256);
+    open[0].read_to_end(&mut Vec::new()).unwrap();
+    assert!(ask().is_some());
+}
+
+#[test]
 fn denied_names_cannot_use_up_the_stand_ins_of_allowed_ones() {
     let mut run = Run::start();
     let mut seen = HashSet::new();

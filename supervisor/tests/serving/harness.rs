@@ -49,13 +49,14 @@ pub struct Run {
     pub certificate: String,
     pub dns_tcp: SocketAddr,
     pub dns: UdpSocket,
+    pub ingress: SocketAddr,
 }
 
 impl Run {
     pub fn start() -> Self {
         let mut run = Self::spawn();
         let journal = File::options().create(true).read(true).append(true).open(run.dir.path().join(DECISIONS));
-        assert!(matches!(run.begin(POLICY, journal.unwrap()), ToKeeper::Ready));
+        assert!(matches!(run.begin(journal.unwrap()), ToKeeper::Ready));
         run
     }
 
@@ -69,16 +70,20 @@ impl Run {
         let (keeper, far_keeper) = Channel::pair().unwrap();
         let authority = Authority::generate("r1").unwrap();
         let certificate = authority.certificate_pem().to_owned();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let ingress = listener.local_addr().unwrap();
         let setup = Setup {
             run: RunInfo { pod: None, box_name: "dev".into(), run: "r1".into(), container: "c1".into(), image: None },
             config: config::BoxConfig::parse(BOX).unwrap(),
+            policy: (config::Policy::parse(POLICY).unwrap(), POLICY.into()),
             placeholders: [("api".into(), PLACEHOLDER.into())].into(),
             authority,
             netfence: far_netfence,
             keeper: far_keeper,
             resolv_conf: None,
             hosts: file("hosts", HOSTS),
-            ingress: Vec::new(),
+            ingress: vec![listener],
             signals: None,
         };
         let thread = thread::spawn(|| agent_box_supervisor::run(setup));
@@ -88,17 +93,24 @@ impl Run {
         dns.connect(udp.local_addr().unwrap()).unwrap();
         dns.set_read_timeout(PATIENCE).unwrap();
         netfence.send(&FromNetfence::Resolver, vec![udp.into(), tcp.into()]).unwrap();
-        Self { netfence, keeper, thread, dir, certificate, dns_tcp, dns }
+        Self { netfence, keeper, thread, dir, certificate, dns_tcp, dns, ingress }
     }
 
-    pub fn begin(&mut self, policy: &str, journal: File) -> ToKeeper {
+    pub fn begin(&mut self, journal: File) -> ToKeeper {
         let credential = FromKeeper::Credential { name: "api".into(), value: Secret::new(SECRET.into()) };
         self.keeper.send(&credential, Vec::new()).unwrap();
-        let policy = PolicySource { text: policy.into(), links: Vec::new() };
         self.keeper
-            .send(&FromKeeper::Begin { policy, roots: Vec::new(), limits: Limits::NONE }, vec![journal.into()])
+            .send(
+                &FromKeeper::Begin { links: Vec::new(), roots: Vec::new(), limits: Limits::NONE },
+                vec![journal.into()],
+            )
             .unwrap();
         self.keeper.receive().unwrap().0
+    }
+
+    pub fn reload(&mut self, policy: &str) {
+        let policy = PolicySource { text: policy.into(), links: Vec::new() };
+        self.keeper.send(&FromKeeper::Reload { policy, note: None }, Vec::new()).unwrap();
     }
 
     pub fn ask(&self, name: &str, kind: RecordType) -> Message {

@@ -1,7 +1,10 @@
 use std::fs::File;
 use std::io::ErrorKind;
+use std::net::TcpStream;
+use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wire::{CallId, FromNetfence, ToKeeper, ToNetfence};
 
 use crate::harness::*;
@@ -14,8 +17,9 @@ fn memory_file() -> File {
 
 #[test]
 fn a_bad_policy_is_reported_to_the_keeper() {
-    let mut run = Run::spawn();
-    let answer = run.begin("version: 7", memory_file());
+    let mut run = Run::start();
+    run.reload("version: 7");
+    let answer = run.keeper.receive().unwrap().0;
     assert!(matches!(&answer, ToKeeper::Failed(reason) if reason.starts_with("policy.yaml: line 1")), "{answer:?}");
     assert!(run.thread.join().unwrap().is_err());
 }
@@ -31,7 +35,7 @@ fn the_run_ends_with_its_keeper() {
 fn nothing_is_allowed_once_the_journal_cannot_be_written() {
     let mut run = Run::spawn();
     let journal = memory_file();
-    assert!(matches!(run.begin(POLICY, journal.try_clone().unwrap()), ToKeeper::Ready));
+    assert!(matches!(run.begin(journal.try_clone().unwrap()), ToKeeper::Ready));
     let mut earlier = run.connect_tls(API, API);
     fcntl_add_seals(&journal, SealFlags::WRITE).unwrap();
 
@@ -67,4 +71,21 @@ fn a_netfence_that_does_not_read_blocks_nothing_and_connections_are_bounded() {
 
     run.netfence.send(&FromNetfence::Abandoned { call: CallId(0) }, Vec::new()).unwrap();
     assert!(run.try_connect(API, 443).is_ok());
+}
+
+#[test]
+fn a_visitor_past_the_limit_waits_for_another_to_leave() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    let mut run = Run::start();
+    let mut visit = || {
+        let visitor = TcpStream::connect(run.ingress).unwrap();
+        assert!(matches!(run.netfence.receive().unwrap().0, ToNetfence::Sockets));
+        visitor
+    };
+    let _served: Vec<_> = (0..2048).map(|_| visit()).collect();
+    let _waiting = TcpStream::connect(run.ingress).unwrap();
+    assert!(!wire::is_readable(&run.netfence, Duration::from_millis(200)));
+    run.netfence.send(&FromNetfence::Sockets, Vec::new()).unwrap();
+    assert!(matches!(run.netfence.receive().unwrap().0, ToNetfence::Sockets));
 }
