@@ -1,9 +1,11 @@
 //! Boxes and keys come from the cluster, and come back with their node.
 
-use lab::{agent_box, mock, unique, wait_until};
+use std::fs;
+
+use lab::{Run, agent_box, mock, unique, wait_until};
 use serde_json::json;
 
-use crate::cluster::{self, AUTHORIZE, POLICY, Pod, idle, release, set_key};
+use crate::cluster::{self, AUTHORIZE, POLICY, Pod, idle, kubectl, release, set_key};
 
 const OTHER: &str = "curl -s -o /dev/null -w %{http_code} https://other.example.test/";
 
@@ -48,4 +50,19 @@ fn a_node_that_restarts_brings_its_boxes_back_as_new_runs() {
     wait_until("the pod to work again", || pod.sh("main", AUTHORIZE).stdout == "authorized\n");
     assert_ne!(pod.run()["run"], run);
     assert_ne!(pod.sh("main", "echo $API_KEY").stdout, placeholder);
+}
+
+#[test]
+fn removing_the_chart_leaves_no_box_and_containerd_as_it_was() {
+    const CONFIG: &str = "/etc/containerd/config.toml";
+    cluster::start();
+    assert!(fs::read_to_string(CONFIG).unwrap().contains("agent-box"));
+    cluster::program("helm", &["uninstall", "agent-box"]).args(["--namespace", "kube-system", "--wait"]).run().ok();
+    wait_until("the boxes to go", || !fs::exists("/etc/agent-box/boxes").unwrap());
+    assert_eq!(kubectl(&["get", "runtimeclass", "-o", "name"]).ok(), "");
+    agent_box(&["uninstall"]).ok();
+    assert!(!fs::read_to_string(CONFIG).unwrap().contains("agent-box"));
+
+    release(&json!({}));
+    assert_eq!(Pod::ready("coder", json!({ "containers": [idle("main")] })).sh("main", AUTHORIZE).ok(), "authorized");
 }

@@ -97,6 +97,23 @@ fn probes_services_and_port_forward_come_in_through_ingress() {
 }
 
 #[test]
+fn tcp_and_grpc_probes_reach_the_workload() {
+    // An empty message with `status: SERVING`, whatever is asked.
+    let health = r#"import grpc, concurrent.futures as f
+check = {"Check": grpc.unary_unary_rpc_method_handler(lambda *_: b"\x08\x01")}
+server = grpc.server(f.ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("grpc.health.v1.Health", check)])
+server.add_insecure_port("127.0.0.1:8000"), server.start(), server.wait_for_termination()"#;
+    let tools = format!("{}/conda/envs/protocols", lab::paths::CACHE);
+    let mut main = container("main", &format!("exec {tools}/bin/python -c '{health}'"));
+    main["volumeMounts"] = json!([{ "name": "tools", "mountPath": tools, "readOnly": true }]);
+    main["startupProbe"] = json!({ "tcpSocket": { "port": 8000 }, "periodSeconds": 1, "failureThreshold": 60 });
+    main["readinessProbe"] = json!({ "grpc": { "port": 8000 }, "periodSeconds": 1 });
+    let volumes = json!([{ "name": "tools", "hostPath": { "path": tools } }]);
+    let pod = Pod::ready("coder", json!({ "containers": [main], "volumes": volumes }));
+    assert_eq!(pod.field(".status.containerStatuses[0].restartCount"), "0");
+}
+
+#[test]
 fn the_supervisor_uses_cluster_dns_and_the_pods_host_aliases() {
     let serve = SERVE.replace("127.0.0.1", "0.0.0.0");
     let peer = Pod::ready("", json!({ "runtimeClassName": null, "containers": [container("main", &serve)] }));

@@ -3,7 +3,7 @@
 use lab::wait_until;
 use serde_json::{Value, json};
 
-use crate::cluster::{NAMESPACE, Pod, idle};
+use crate::cluster::{NAMESPACE, Pod, idle, kubectl};
 
 const TOKEN: &str = "cat /var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -36,6 +36,13 @@ fn the_service_account_token_is_hidden_unless_the_box_shows_it() {
         let spec = json!({ "containers": [main], "volumes": [token] });
         assert_refused(NAMESPACE, "coder", spec, "/own holds a service-account token");
     }
+
+    let token = kubectl(&["create", "token", "default"]);
+    kubectl(&["create", "secret", "generic", "copied", &format!("--from-literal=t={}", token.ok())]).ok();
+    let mut main = idle("main");
+    main["volumeMounts"] = json!([{ "name": "copied", "mountPath": "/copied" }]);
+    let spec = json!({ "containers": [main], "volumes": [{ "name": "copied", "secret": { "secretName": "copied" } }] });
+    assert_refused(NAMESPACE, "coder", spec, "/copied holds a service-account token");
 }
 
 #[test]
