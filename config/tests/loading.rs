@@ -179,6 +179,18 @@ fn size_and_aliases_are_bounded() {
 }
 
 #[test]
+fn what_follows_a_wildcard_is_bounded() {
+    let rule = |length| {
+        let path = format!("/{}/*{}", "a".repeat(1000), "b".repeat(length));
+        format!(
+            "version: 1\nnetwork_policies: {{a: {{endpoints: [{{host: a.example, port: 1}}], binaries: [{{path: '{path}'}}]}}}}"
+        )
+    };
+    Policy::parse(&rule(500)).unwrap();
+    assert!(error(&rule(600)).message.contains("500 characters"));
+}
+
+#[test]
 fn a_wrong_encoding_is_named() {
     for bytes in [&b"\xff\xfev\0"[..], b"\xfe\xff\0v", b"v\0e\0"] {
         assert!(decode(bytes.into()).unwrap_err().message.contains("UTF-16"));

@@ -234,6 +234,17 @@ fn a_pinned_program_is_allowed_only_with_its_digest() {
 }
 
 #[test]
+fn a_program_past_the_limit_matches_no_pin() {
+    let grow = "cp /usr/bin/curl /tmp; truncate -s 2147483649 /tmp/curl";
+    let digest =
+        Engine::Docker28.sh(Runtime::Runc, &format!("{grow}; openssl sha256 -r /tmp/curl")).ok()[..64].to_owned();
+    let test_box =
+        TestBox::new(&policy(&[API]).replace("path: '/**'", &format!("path: /tmp/curl, sha256: '{digest}'")));
+    let script = format!("{grow}; /tmp/curl -s -o /dev/null -w %{{http_code}} https://api.example.test/");
+    assert_eq!(Engine::Docker28.sh(&test_box, &script).ok(), "403");
+}
+
+#[test]
 fn a_run_with_denials_ends_with_a_short_list_on_stderr() {
     let test_box = TestBox::new(&policy(&[API]));
     let script = "for host in a a b c d e f g; do curl -s -o /dev/null https://$host.example.test/; done";

@@ -35,6 +35,16 @@ fn children_that_lost_their_environment_trust_the_box_on_every_engine() {
 }
 
 #[test]
+fn a_bundle_past_the_limit_is_left_alone_and_the_variables_still_work() {
+    let image = stock_after(&format!("truncate -s 8388609 {DEBIAN}"));
+    let script = format!("stat -c %s {DEBIAN}; curl -sS https://api.example.test/");
+    assert_eq!(
+        image.run(&TestBox::new(POLICY), &[], &["sh", "-c", &script]).ok(),
+        "8388609\nhello from api.example.test"
+    );
+}
+
+#[test]
 fn an_openssl_with_only_hashed_names_trusts_the_box() {
     let image = stock_after("rm /usr/lib/ssl/cert.pem");
     for policy in [POLICY, &root_policy()] {

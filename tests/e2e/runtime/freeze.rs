@@ -25,15 +25,18 @@ fn status(container: &Container) -> String {
     status_of(&container.id).unwrap()["status"].as_str().unwrap().to_owned()
 }
 
+/// The file of its freezer's cgroup, by its names in cgroup v1 and v2.
+fn freezer_file(workload: i32, [v1, v2]: [&str; 2]) -> String {
+    let cgroups = fs::read_to_string(format!("/proc/{workload}/cgroup")).unwrap();
+    let (controller, file) = if lab::is_cgroup_v2() { ("", v2) } else { ("freezer", v1) };
+    let path = cgroups.lines().find_map(|line| line.split_once(&format!(":{controller}:"))).unwrap().1;
+    format!("/sys/fs/cgroup/{controller}{path}/{file}")
+}
+
 /// What the kernel says.
 fn is_frozen(workload: i32) -> bool {
-    let cgroups = fs::read_to_string(format!("/proc/{workload}/cgroup")).unwrap();
-    let (controller, file, word) = match lab::is_cgroup_v2() {
-        true => ("", "cgroup.events", "frozen 1"),
-        false => ("freezer", "freezer.state", "FROZEN"),
-    };
-    let path = cgroups.lines().find_map(|line| line.split_once(&format!(":{controller}:"))).unwrap().1;
-    fs::read_to_string(format!("/sys/fs/cgroup/{controller}{path}/{file}")).unwrap().contains(word)
+    let state = fs::read_to_string(freezer_file(workload, ["freezer.state", "cgroup.events"])).unwrap();
+    state.contains("FROZEN") || state.contains("frozen 1")
 }
 
 fn silence(container: &Container) {
@@ -107,6 +110,61 @@ fn a_frozen_workload_ends_with_any_part_and_can_be_killed() {
             });
         }
     });
+}
+
+#[test]
+fn a_workload_that_cannot_be_frozen_is_ended() {
+    let test_box = api_box();
+    let container = Engine::Docker28.detach(&test_box, &[], IDLE);
+    let switch = freezer_file(container.pid(), ["freezer.state", "cgroup.freeze"]);
+    command("mount", &["--bind", "/dev/full", &switch]).run().ok();
+    signal(pid_of(&container, "supervisor"), Signal::SIGSTOP);
+    assert_eq!(container.wait(), 137);
+    wait_until("the record", || logs(&test_box).contains("has not answered for 3 s, and cannot freeze"));
+}
+
+#[test]
+fn a_workload_that_outlives_every_part_has_no_network() {
+    let (mark, folder) = (unique("orphan"), host_folder(1000));
+    let script = format!(
+        "import os, socket, time
+address = socket.gethostbyname('api.example.test')
+open('/shared/ready', 'w').close()
+while not os.path.exists('/shared/go'): time.sleep(0.02)
+for host in address, '{}':
+    try: socket.create_connection((host, 80)).send(b'GET /{mark} HTTP/1.0\\r\\n\\r\\n')
+    except OSError as error: print(error.strerror)",
+        lab::net::OTHER_PUBLIC
+    );
+    let container =
+        Engine::Docker28.detach(&api_box(), &["-v", &format!("{folder}:/shared")], &["python3", "-c", &script]);
+    wait_until("the workload", || fs::exists(format!("{folder}/ready")).unwrap());
+    let pids = ["netfence", "supervisor", "keeper"].map(|part| pid_of(&container, part));
+    // Stopped first, so that none sees another die.
+    pids.iter().for_each(|&pid| signal(pid, Signal::SIGSTOP));
+    wait_until("the parts to stop", || pids.iter().all(|&pid| super::proc_status(pid, "State").starts_with('T')));
+    pids.iter().for_each(|&pid| signal(pid, Signal::SIGKILL));
+    wait_until("the parts to end", || !pids.into_iter().any(is_alive));
+    fs::write(format!("{folder}/go"), "").unwrap();
+    assert_eq!(container.wait(), 0);
+    assert_eq!(container.logs().stdout, "Function not implemented\n".repeat(2));
+    assert!(mock::requests(&mark).is_empty());
+}
+
+#[test]
+fn a_stopped_netfence_holds_connections_back_and_loses_none() {
+    let (test_box, mark) = (api_box(), unique("held"));
+    let container = Engine::Docker28.detach(&test_box, &[], IDLE);
+    let netfence = pid_of(&container, "netfence");
+    signal(netfence, Signal::SIGSTOP);
+    let (seen, reply) = std::thread::scope(|scope| {
+        let request = scope.spawn(|| container.exec(&["sh", "-c", &format!("{AUTHORIZE}/{mark}")]));
+        std::thread::sleep(LONG_SILENCE);
+        let seen = mock::requests(&mark).len();
+        signal(netfence, Signal::SIGCONT);
+        (seen, request.join().unwrap())
+    });
+    assert_eq!((seen, reply.ok()), (0, "authorized"));
 }
 
 #[test]

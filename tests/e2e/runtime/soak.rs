@@ -70,6 +70,18 @@ fn ten_thousand_open_connections() {
 }
 
 #[test]
+fn a_handshake_that_stalls_is_ended() {
+    let test_box = box_allowing("{host: api.example.test, port: 443, access: read-only}");
+    let stall = "import socket; s = socket.create_connection(('api.example.test', 443), 60); s.send(b'\\x16\\x03'); print(s.recv(1))";
+    assert_eq!(Engine::Docker28.run(&test_box, &[], &["python3", "-c", stall]).ok(), "b''");
+    assert!(
+        logs(&test_box).contains("deadline has elapsed") || logs(&test_box).contains("timed out"),
+        "{}",
+        logs(&test_box)
+    );
+}
+
+#[test]
 fn a_hundred_boxes_at_once() {
     let (test_box, mark) = (api_box(), unique("crowd"));
     let script = format!("{AUTHORIZE}/{mark} && exec sleep 3600");

@@ -105,6 +105,7 @@ def spellings():
     assert send(url, b"{}", service="bedrock", region="eu-west-1")[0] == 200
     for path in ("auto", "body", "none"):
         assert send(f"{URL}/aws/{path}", b"unsigned by its client")[0] == 200
+    denied(send(f"{URL}/aws/body", bytes((32 << 20) + 1)), "over 32 MiB")
     denied(send(f"{URL}/aws/lost"), "signing_region")
 
 

@@ -140,6 +140,7 @@ def declared():
     same(seen("/", FORM, f"a=%7e&token={KEY}&text={KEY}")["body"], f"a=%7e&token=REAL&text={KEY}")
     same(seen("/", FORM, iter([b"token=", KEY.encode()]))["body"], "token=REAL")
     same(json.loads(curl("/", "--http2", "-d", f"token={KEY}"))["body"], "token=REAL")
+    refused("limit", "/", FORM, f"token={KEY}&a=".ljust((1 << 20) + 1, "x"))
     with connect(f"wss://{SOCKET}/", max_size=None) as peer:
         login = '{"text": "%s", "d": {"Authorization": "Bearer %s"}}'
         for message, arrives in [
