@@ -8,6 +8,7 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use libcontainer::workload::{self, ExecutorError, ExecutorSetEnvsError, ExecutorValidationError};
@@ -18,12 +19,14 @@ use oci_spec::runtime::{Process, Spec};
 use rustix::fs::{Access, FileType, access, fchown, fstat};
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, accept_with};
-use rustix::process::getuid;
+use rustix::process::{Signal, getuid, set_parent_process_death_signal};
 use wire::Channel;
 
 use super::command::Command;
 use super::interpose::Interposer;
 use super::{Outcome, git};
+use crate::has_ended;
+use crate::process::pidfd;
 use crate::tap::Streams;
 
 /// What only a container's first process does.
@@ -48,16 +51,24 @@ pub struct Steps {
 }
 
 #[derive(Clone)]
-pub struct Executor(Rc<Cell<Option<Steps>>>);
+pub struct Executor {
+    steps: Rc<Cell<Option<Steps>>>,
+    /// A pidfd.
+    runtime: Rc<OwnedFd>,
+}
 
 impl Executor {
-    pub fn new(steps: Steps) -> Self {
-        Self(Rc::new(Cell::new(Some(steps))))
+    pub fn new(steps: Steps) -> std::io::Result<Self> {
+        Ok(Self { steps: Rc::new(Cell::new(Some(steps))), runtime: pidfd(std::process::id() as i32)?.into() })
     }
 }
 
 impl workload::Executor for Executor {
+    /// libcontainer next waits for the runtime, and would not notice its death. An engine waits for this process's stdio.
     fn validate(&self, _: &Spec) -> Result<(), ExecutorValidationError> {
+        if set_parent_process_death_signal(Some(Signal::KILL)).is_err() || has_ended(&self.runtime, Duration::ZERO) {
+            sys::exit(1);
+        }
         Ok(())
     }
 
@@ -67,7 +78,7 @@ impl workload::Executor for Executor {
     }
 
     fn exec(&self, spec: &Spec) -> Result<(), ExecutorError> {
-        let (steps, process) = self.0.take().zip(spec.process().as_ref()).ok_or(ExecutorError::InvalidArg)?;
+        let (steps, process) = self.steps.take().zip(spec.process().as_ref()).ok_or(ExecutorError::InvalidArg)?;
         let Steps { lockdown, mut report, first, preserve_fds, replaces_root } = steps;
         let Err(error) = run(process, lockdown, &mut report, first, preserve_fds, replaces_root);
         let _ = report.send(&format!("{error:#}"), vec![]);
@@ -83,6 +94,7 @@ fn run(
     preserve_fds: i32,
     replaces_root: bool,
 ) -> Result<Infallible> {
+    set_parent_process_death_signal(None)?;
     let command = Command::find(process, replaces_root)?;
     let has_terminal = process.terminal() == Some(true);
     // The tap's streams are made as the user, who must not be given a way round them.
@@ -110,6 +122,7 @@ fn run(
         // The parts must see the runtime's end of their channels close, should it die.
         sys::close_all_but(preserve_fds + 3, &keep)?;
         rustix::net::shutdown(&*report, rustix::net::Shutdown::Write)?;
+        report.receive().context("the runtime has ended before the container was made")?;
         *report = accept_with(&start, SocketFlags::CLOEXEC)?.into();
         if let Some(tap) = tap {
             tap.install().context("cannot record the workload's output")?;

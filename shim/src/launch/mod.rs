@@ -45,12 +45,20 @@ pub struct Launched {
     pub pid: i32,
     /// The master side, if the process has a terminal and the runtime stays with it.
     pub terminal: Option<OwnedFd>,
+    outcome: Outcome,
+}
+
+impl Launched {
+    /// Until this is called, a container's first process ends with the runtime.
+    pub(crate) fn release(&mut self) -> Result<()> {
+        self.outcome.send(&String::new(), vec![]).context("the container's process has ended")
+    }
 }
 
 /// Carries a process's error to the runtime. It closes without a word when the step has succeeded.
 pub(crate) type Outcome = Channel<String, String>;
 
-pub(crate) fn wait_for(mut outcome: Outcome) -> Result<()> {
+pub(crate) fn wait_for(outcome: &mut Outcome) -> Result<()> {
     match outcome.receive() {
         Ok((error, _)) => Err(anyhow!(error)),
         Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Ok(()),
@@ -105,7 +113,7 @@ impl Launch<'_> {
             })?,
             more_filters: datagrams.into_iter().chain(engine).collect::<Result<_>>()?,
         };
-        let (outcome, report) = Outcome::pair()?;
+        let (mut outcome, report) = Outcome::pair()?;
         let (is_first, no_pivot) = (first.is_some(), first.as_ref().is_some_and(|first| first.no_pivot));
         let steps =
             Steps { lockdown, report, first, preserve_fds: options.preserve_fds, replaces_root: profile.replaces_root };
@@ -128,7 +136,7 @@ impl Launch<'_> {
             user_ns_config: UserNamespaceConfig::new(&spec)?,
             cgroup_config: container.state.cgroup.config(),
             detached: options.detach,
-            executor: Box::new(Executor::new(steps)),
+            executor: Box::new(Executor::new(steps)?),
             no_pivot,
             stdin: None,
             stdout: None,
@@ -150,7 +158,7 @@ impl Launch<'_> {
 
         let value = meanwhile(pid.as_raw());
         // A process that has failed is the cause of whatever went wrong meanwhile.
-        wait_for(outcome)?;
+        wait_for(&mut outcome)?;
         let value = value?;
         if let Some(path) = &options.pid_file {
             // An engine may read the file the moment that it appears.
@@ -158,6 +166,6 @@ impl Launch<'_> {
             let written = fs::write(&draft, pid.to_string()).and_then(|()| fs::rename(&draft, path));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok((Launched { pid: pid.as_raw(), terminal }, value))
+        Ok((Launched { pid: pid.as_raw(), terminal, outcome }, value))
     }
 }

@@ -110,7 +110,8 @@ impl Runtime {
             if pod.is_none() {
                 symlink(std::path::absolute(&container.folder)?, container.state.run_folder.join(LINK))?;
             }
-            self.build(&mut container, spec, &definition, &writable, pod.as_ref(), options)
+            let mut launched = self.build(&mut container, spec, &definition, &writable, pod.as_ref(), options)?;
+            launched.release().map(|()| launched)
         });
         match built {
             Ok(launched) => Ok((container, launched)),
@@ -131,7 +132,7 @@ impl Container {
         self.refuse_if_frozen("start")?;
         let outcome = self.connect(START).context("the container's process has ended")?;
         fs::remove_file(self.folder.join(START))?;
-        wait_for(outcome.into())?;
+        wait_for(&mut outcome.into())?;
         let hooks = self.run_hooks(ContainerStatus::Running, |hooks| hooks.poststart());
         // An engine that hears of a failed start believes that nothing runs.
         if hooks.is_err() {

@@ -168,6 +168,25 @@ pub fn kill_at_random(seed: u64, rounds: usize, doors: &[Door]) -> usize {
         .count()
 }
 
+#[test]
+fn a_create_that_is_killed_leaves_no_process_holding_the_engines_pipes() {
+    // The secret never comes, so `create` cannot finish.
+    let secret = "[credentials.a]\nsecret = 'cmd://sleep 600'\nenv = 'A'\ndestinations = ['api.example.test']";
+    let test_box = TestBox::new("version: 1").config(secret);
+    for stage in ["youki:[1:INTER]", "youki:[2:INIT]"] {
+        let bundle = lab::Bundle::new(&test_box, &["true"]);
+        let mut create = bundle.command(&["create", "--bundle", &bundle.dir, &bundle.id]);
+        let mut runtime = Owned(create.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+        // The first is short-lived, and may be missed.
+        let has_come = |name: &str| name == stage || name == "youki:[2:INIT]";
+        wait_until(stage, || processes_of(&bundle.id).iter().any(|process| has_come(&process.1)));
+        runtime.0.kill().unwrap();
+        let mut stderr = runtime.0.stderr.take().unwrap();
+        let reader = std::thread::spawn(move || std::io::copy(&mut stderr, &mut std::io::sink()));
+        wait_until("its stderr to close", || reader.is_finished());
+    }
+}
+
 /// Docker is left to the soak, as other tests share its daemon.
 #[test]
 fn a_kill_at_any_moment_leaks_no_request_and_leaves_nothing() {
