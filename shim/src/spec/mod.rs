@@ -15,6 +15,7 @@ mod places;
 mod pod;
 mod profile;
 mod refuse;
+mod room;
 mod trust;
 mod user;
 mod view;
@@ -135,6 +136,7 @@ pub fn rewrite(spec: &mut Spec, inputs: &Inputs) -> Result<Boxed> {
         }
     }
     spec.mounts_mut().get_or_insert_default().extend(generated.mounts);
+    room::make(spec.mounts_mut().get_or_insert_default(), &view)?;
 
     let listed = files.sockets.iter().map(|socket| rustix::fs::fstat(socket).map(|stat| (stat.st_dev, stat.st_ino)));
     let listed = listed.collect::<Result<_, _>>()?;

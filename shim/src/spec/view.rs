@@ -51,6 +51,10 @@ impl View {
         self.find(path.as_ref())?.metadata().ok()
     }
 
+    pub fn is_empty(&self, directory: &Path) -> bool {
+        self.find(directory).is_some_and(|found| fs::read_dir(handle(&found)).is_ok_and(|mut it| it.next().is_none()))
+    }
+
     /// The content of a regular file of up to `limit` bytes.
     pub fn read(&self, path: impl AsRef<Path>, limit: usize) -> Option<Vec<u8>> {
         let found = self.find(path.as_ref())?;

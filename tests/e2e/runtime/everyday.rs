@@ -110,6 +110,23 @@ fn init_user_groups_hostname_and_ulimits() {
 }
 
 #[test]
+fn a_root_on_a_read_only_file_system_gets_a_home_or_a_refusal_that_names_it() {
+    let test_box = api_box();
+    for has_other_homes in [false, true] {
+        let bundle = Bundle::new(&test_box, &["sh", "-c", "touch ~/file && echo $HOME"]);
+        let root = format!("{}/rootfs", bundle.dir);
+        if has_other_homes {
+            fs::create_dir(format!("{root}/home/other")).unwrap();
+        }
+        command("mount", &["-o", "remount,bind,ro", &root]).run().ok();
+        match has_other_homes {
+            true => _ = bundle.call("run").fails_with("has no /home/agent"),
+            false => assert_eq!(bundle.call("run").ok(), "/home/agent"),
+        }
+    }
+}
+
+#[test]
 fn a_read_only_root_with_volumes_and_tmpfs() {
     as_under_runc(|engine, runtime| {
         let (data, fixed) = (format!("{}:/data", host_folder(1000)), format!("{}:/fixed:ro", host_folder(1000)));
