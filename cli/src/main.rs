@@ -66,12 +66,12 @@ fn run(command: Command, options: &runc::Options) -> Result<ExitCode> {
     match command {
         Command::Host(command) => return host::run(command),
         Command::Author(command) => return author::run(command),
-        Command::Proposals(command) => proposals::run(command, &Paths::discover()?)?,
-        Command::Status(args) => status::run(&args, &Paths::discover()?)?,
-        Command::Logs(args) => logs::run(args, &Paths::discover()?.journals())?,
+        Command::Proposals(command) => proposals::run(command, &Paths::with_records()?)?,
+        Command::Status(args) => status::run(&args, &Paths::with_records()?)?,
+        Command::Logs(args) => logs::run(args, &Paths::with_records()?.journals())?,
         Command::Report(args) => return Ok(report::run(&args)),
-        Command::Verify(args) => return verify::run(&args, &Paths::discover()?),
-        Command::Ship(args) => ship::run(args, &Paths::discover()?)?,
+        Command::Verify(args) => return verify::run(&args, &Paths::with_records()?),
+        Command::Ship(args) => ship::run(args, &Paths::with_records()?)?,
         Command::Policy(command) => return Ok(policy::run(command)),
         Command::Runc(command) => return runc::run(*command, options),
     }

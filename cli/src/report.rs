@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> ExitCode {
 
 /// Returns the number of findings.
 fn show(args: &Args) -> Result<usize> {
-    let report = gather(args, &Paths::discover()?)?;
+    let report = gather(args, &Paths::with_records()?)?;
     if let Some(file) = &args.html {
         fs::write(file, report::html(&report)).with_context(|| format!("cannot write {}", file.display()))?;
     }

@@ -32,6 +32,18 @@ impl Paths {
         })
     }
 
+    /// For commands that read what runs have left. A user who has neither boxes nor runs has forgotten `sudo`, and
+    /// must not be told that all is quiet.
+    pub fn with_records() -> Result<Self> {
+        let (own, system) = (Self::discover()?, Self::system());
+        anyhow::ensure!(
+            !own.rootless || own.data.exists() || own.boxes().exists() || !system.data.exists(),
+            "you have no boxes of your own, and those in {} are root's: run this with sudo",
+            system.data.display()
+        );
+        Ok(own)
+    }
+
     pub fn system() -> Self {
         let (config, data, running) =
             ("/etc/agent-box".into(), "/var/lib/agent-box".into(), "/run/agent-box/runs".into());

@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(Args { name, file, since, json }: &Args) -> Result<(ExitCode, String)> {
     let (_, policy) = load(file, Policy::parse)?;
-    let replay = report::replay(&history(&Paths::discover()?, name)?, *since, policy)?;
+    let replay = report::replay(&history(&Paths::with_records()?, name)?, *since, policy)?;
     let code = match (replay.changed, replay.unknown) {
         (0, 0) => 0,
         (0, _) => CANNOT_TELL,

@@ -12,7 +12,7 @@ use shim::{Runtime, Status};
 use crate::report::current_policy;
 
 pub fn run(name: BoxName) -> Result<(ExitCode, String)> {
-    let paths = Paths::discover()?;
+    let paths = Paths::with_records()?;
     // Runs differ only if one of them refused a change.
     let mut in_force = BTreeMap::<String, Vec<String>>::new();
     for container in Runtime::all_containers(&paths)? {

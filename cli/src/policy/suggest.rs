@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(Args { name, since, full }: &Args) -> Result<(ExitCode, String)> {
-    let paths = Paths::discover()?;
+    let paths = Paths::with_records()?;
     let (history, written) = (history(&paths, name)?, current_policy(&paths, name)?.map(|(text, _)| text));
     let text = written.as_deref().unwrap_or(DENY_ALL);
     let ceiling = Ceiling::load(&paths)?;

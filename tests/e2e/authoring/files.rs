@@ -76,6 +76,15 @@ fn a_file_that_cannot_take_the_rule_is_left_alone() {
 }
 
 #[test]
+fn a_user_with_no_boxes_is_sent_to_sudo_and_not_told_that_all_is_quiet() {
+    // The passwd entry of `nobody` names a home that does not exist.
+    for words in ["status", "ship", "proposals", "report", "logs a", "verify a", "policy show a", "policy suggest a"] {
+        let mut as_nobody = lab::command("setpriv", &["--reuid=65534", "agent-box"]);
+        as_nobody.args(words.split(' ')).run().fails_with("run this with sudo");
+    }
+}
+
+#[test]
 fn a_user_of_roots_engine_gets_a_sudo_command_that_works() {
     let test_box = TestBox::new(EMPTY);
     let (program, url) = ("/opt/it's $(exit 1) `x`", "https://api.example.test/a'b&c;d");
