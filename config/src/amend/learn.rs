@@ -34,6 +34,15 @@ impl Wishes {
         self.0.entry(key).or_insert((wish, glob));
     }
 
+    /// Whether it asks for any reading at a place where the program's own reads are on record too.
+    fn is_spelt_out(&self, wish: &Wish) -> bool {
+        let reads = |other: &Wish| {
+            (&other.program, &other.host, other.port) == (&wish.program, &wish.host, wish.port)
+                && matches!(&other.access, Access::Request(method, _) if ["GET", "HEAD", "OPTIONS"].contains(&&**method))
+        };
+        matches!(wish.access, Access::Reading) && self.0.values().any(|(other, _)| reads(other))
+    }
+
     /// `text` with a rule for each program and place that is `wanted`. What no rule can say is left out, and so
     /// is a rule that would take the policy to where it no longer `fits`.
     pub fn grant(
@@ -44,7 +53,7 @@ impl Wishes {
     ) -> Result<String, Error> {
         let (policy, written) = (Policy::parse(text)?, document(text).unwrap_or_default());
         let mut rules: Vec<(String, Value)> = Vec::new();
-        for (wish, glob) in self.0.values().filter(|(wish, _)| wanted(&wish.host)) {
+        for (wish, glob) in self.0.values().filter(|(wish, _)| wanted(&wish.host) && !self.is_spelt_out(wish)) {
             let Ok(rule::Draft { key, mut rule, .. }) = rule::draft(&policy, &written, wish) else { continue };
             // Another id could lie on the path of an endpoint that reads more than a `rest` rule does.
             let reads_more = |rest: &Rest| rest.protocol != Protocol::Rest && !rest.denies.is_empty();

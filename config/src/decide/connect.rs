@@ -51,7 +51,8 @@ fn explain(network: &Network, caller: Caller, host: &Host, port: u16) -> Denial 
     let program = programs.first().map_or("an unknown program".into(), |program| clip(program));
     let denied = format!("{} is denied to {program}", host.with_port(port));
     let binary = format!("{{path: {}}}", literal(programs.first().map_or("/path/to/program", String::as_str)));
-    let endpoint = format!("{{host: '{host}', port: {port}}}");
+    let access = if crate::amend::WEB_PORTS.contains(&port) { ", access: read-only" } else { "" };
+    let endpoint = format!("{{host: '{host}', port: {port}{access}}}");
     let add_rule = format!(
         "in policy.yaml, add under network_policies: '{host}-{port}': {{endpoints: [{endpoint}], binaries: [{binary}]}}"
     );

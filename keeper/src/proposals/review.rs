@@ -66,7 +66,7 @@ impl Review {
     pub fn check_ticket(&self, id: &str, ticket: &str) -> Result<()> {
         ensure!(
             self.ticket(id) == ticket,
-            "{ticket} is not what proposal {id} would do now: see `agent-box proposals`, and take the ID from there"
+            "{ticket} is not what proposal {id} would do now: see `agent-box proposals`, and take the whole ID from there"
         );
         Ok(())
     }

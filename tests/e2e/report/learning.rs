@@ -64,6 +64,18 @@ network_policies:
 }
 
 #[test]
+fn a_request_that_was_denied_and_then_allowed_for_a_while_is_suggested_once() {
+    let test_box = TestBox::new("version: 1\n");
+    let job = || Engine::Docker.sh(&test_box, &format!("{CURL} https://other.example.test/changes")).ok().to_owned();
+    assert_eq!(job(), "403");
+    exits(0, &["allow", test_box.name()]);
+    assert_eq!(job(), "200");
+    test_box.write("policy.yaml", "version: 1\n");
+    let draft = exits(0, &["policy", "suggest", test_box.name(), "--full"]).stdout;
+    assert_eq!(["/changes", "read-only"].map(|word| draft.matches(word).count()), [1, 0], "{draft}");
+}
+
+#[test]
 fn a_grant_through_a_link_or_an_ancestor_is_kept_and_no_new_rule_takes_a_tunnel_away() {
     let before = "version: 1
 network_policies:
