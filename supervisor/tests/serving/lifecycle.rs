@@ -19,7 +19,8 @@ fn memory_file() -> File {
 fn a_bad_policy_is_reported_to_the_keeper() {
     let mut run = Run::start();
     run.reload("version: 7");
-    let answer = run.keeper.receive().unwrap().0;
+    let mut said = std::iter::repeat_with(|| run.keeper.receive().unwrap().0);
+    let answer = said.find(|message| !matches!(message, ToKeeper::Written(_))).unwrap();
     assert!(matches!(&answer, ToKeeper::Failed(reason) if reason.starts_with("policy.yaml: line 1")), "{answer:?}");
     assert!(run.thread.join().unwrap().is_err());
 }
