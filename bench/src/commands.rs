@@ -14,13 +14,16 @@ use crate::{Args, report, table};
 /// Decisions in the journal, rules in the policy, and running boxes.
 const SIZES: [(usize, usize, usize); 2] = [(10_000, 100, 5), (100_000, 1_000, 50)];
 /// Each with the exit status that is right. BOX has the journal, and RULED the policy, which is within BOUNDARY.
-const COMMANDS: [(&str, &str, i32); 11] = [
+const COMMANDS: [(&str, &str, i32); 14] = [
     ("logs", "logs BOX", 0),
     ("logs --denied --json", "logs BOX --denied --json", 0),
     ("verify", "verify BOX", 0),
     ("report", "report BOX", 1),
     ("policy suggest", "policy suggest BOX", 0),
     ("policy replay", "policy replay BOX POLICY", 1),
+    ("policy show", "policy show RULED", 0),
+    ("proposals", "proposals", 0),
+    ("secret ls", "secret ls", 0),
     ("policy check", "policy check POLICY", 0),
     ("policy test", "policy test POLICY --binary /usr/bin/wget GET https://new.example.com/", 1),
     ("policy prove", "policy prove POLICY --boundary BOUNDARY", 0),

@@ -6,8 +6,9 @@ use anyhow::Result;
 use lab::mock::API_KEY;
 use lab::paths::{CACHE, CERTIFICATE, CERTIFICATE_KEY};
 use lab::{Run, TestBox, command, net};
+use serde_json::json;
 
-use crate::nginx::{self, ROOT};
+use crate::nginx::{self, ORIGIN, ROOT};
 use crate::proxy::{self, Client, Figures, Leg};
 use crate::{Args, Row, table};
 
@@ -26,12 +27,20 @@ pub fn report(args: &Args, row: Row) -> Result<()> {
         command("python3", &server).args([CERTIFICATE, CERTIFICATE_KEY, API_KEY]).current_dir(ROOT).run().ok();
     }
     let mounts = vec![format!("--volume={ROOT}:/bench:ro"), format!("--volume={CACHE}/node:/node:ro")];
-    let client = Client { program: &["python3", "/bench/client.py"], mounts, new_box: &new_box, action: "request" };
+    let client =
+        Client { program: &["python3", "/bench/client.py"], mounts, new_box: &|| new_box(row), action: "request" };
     table::header(&["direct".into(), "agent-box".into()]);
     client.compare(args, &[Leg::Direct, Leg::AgentBox], &format!("{job} {}", args.seconds), figures).map(drop)
 }
 
-fn new_box() -> TestBox {
-    let routes = [("GET", "/events"), ("GET", "/repo.git/info/refs"), ("POST", "/repo.git/git-upload-pack")];
-    proxy::origin_box(&[(443, &[("GET", "/npm/*")]), (8443, &routes)], &["/usr/**", "/node/bin/node"])
+fn new_box(row: Row) -> TestBox {
+    let programs = ["/usr/**", "/node/bin/node"];
+    if row == Row::Clone {
+        let rules = [json!({"allow": {"operation": "fetch", "repository": "repo"}})];
+        return proxy::keyed_box(
+            vec![json!({"host": ORIGIN, "port": 8443, "protocol": "git", "rules": rules})],
+            &programs,
+        );
+    }
+    proxy::origin_box(&[(443, &[("GET", "/npm/*")]), (8443, &[("GET", "/events")])], &programs)
 }

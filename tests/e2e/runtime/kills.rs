@@ -103,7 +103,12 @@ fn round(
         Victim::Shim => name == "conmon" || name.starts_with("containerd-shim"),
         Victim::Engine => name == "podman",
     };
-    let found = processes_of(&id).into_iter().find(|(_, name)| is_victim(name));
+    // runc's shim keeps a task whose `delete` was killed, whichever the runtime.
+    let is_deleting =
+        |pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains("\0delete\0"));
+    let is_spared =
+        |pid, name: &str| !matches!(door, Door::Ctr | Door::Podman) && name == "agent-box" && is_deleting(pid);
+    let found = processes_of(&id).into_iter().find(|(pid, name)| is_victim(name) && !is_spared(*pid, name));
     let mut has_hit = found.is_some_and(|(pid, _)| kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok());
     if victim == Victim::Engine && door != Door::Podman {
         has_hit = true;
@@ -159,9 +164,6 @@ pub fn kill_at_random(seed: u64, rounds: usize, doors: &[Door]) -> usize {
         .filter(|index| {
             let (victim, door) = (VICTIMS[index % VICTIMS.len()], doors[index / VICTIMS.len() % doors.len()]);
             let (moment, delay) = (random.choice(MOMENTS).unwrap(), Duration::from_micros(random.u64(..25_000)));
-            // runc's shim keeps a task whose `delete` was killed, whichever the runtime.
-            let is_runtime = victim == Victim::Named("agent-box");
-            let moment = if is_runtime && moment == Moment::Delete { Moment::Start } else { moment };
             println!("round {index}: {victim:?} {delay:?} into {moment:?}, under {door:?}");
             round(&test_box, &mut containerd, door, victim, moment, delay)
         })
