@@ -1,5 +1,6 @@
 //! A request's body on its way to the server.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -25,11 +26,19 @@ pub struct Upload {
     pub rest: Option<Incoming>,
     pub meter: Option<Rc<Meter>>,
     pub trace: Option<Rc<Trace>>,
+    /// Cleared once the client has sent it all.
+    pub is_awaited: Option<Rc<Cell<bool>>>,
     /// Nothing is sent before this is ready.
     gate: Option<Pin<Box<dyn Future<Output = ()>>>>,
 }
 
 impl Upload {
+    pub fn note_end(&self) {
+        if self.rest.as_ref().is_none_or(Body::is_end_stream) {
+            self.is_awaited.iter().for_each(|is_awaited| is_awaited.set(false));
+        }
+    }
+
     /// hyper tells a client to continue when its body is first read, so that waits until the server has said so.
     pub(super) fn await_continue(request: &mut Request<Self>) {
         let is_unread = request.body().rest.is_some() && request.body().read.is_empty();
@@ -62,7 +71,7 @@ impl Body for Upload {
     type Error = Box<dyn Error + Send + Sync>;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let Self { read, rest, meter, trace, gate } = &mut *self;
+        let Self { read, rest, meter, trace, gate, .. } = &mut *self;
         if let Some(closed) = gate {
             ready!(closed.as_mut().poll(context));
             *gate = None;
@@ -77,6 +86,8 @@ impl Body for Upload {
             return Poll::Ready(Some(Err("the upload is over its budget".into())));
         }
         trace.as_ref().zip(frame.as_ref()).inspect(|(trace, frame)| trace.sent.add_frame(frame));
+        rest.take_if(|_| frame.is_none());
+        self.note_end();
         Poll::Ready(frame.map(Ok))
     }
 

@@ -1,6 +1,6 @@
 //! Judges one request in the form in which it will be forwarded, records it, and forwards it.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use config::{Allowed, Dialect, Grant, Ruling, Target};
@@ -55,6 +55,7 @@ impl Drop for Exchange {
 pub async fn forward(
     route: &Rc<Route>,
     request: Request<Incoming>,
+    is_awaited: Option<Rc<Cell<bool>>>,
     dialect: &mut Dialect,
 ) -> Result<(Response<Incoming>, Exchange), Refusal> {
     let connection = &route.connection;
@@ -73,6 +74,7 @@ pub async fn forward(
         trace: OnceCell::new(),
     });
     let (target, mut upload, mut operation) = (underway.target(), Upload::from(body), None);
+    upload.is_awaited = is_awaited;
     let record = describe(route, underway.method.as_str(), target.as_ref().map_or(underway.uri.path(), Target::path));
     let parent = head.headers.get(TRACEPARENT).and_then(|header| Parent::parse(header.as_bytes()));
     let record = records::Request { has_query: head.uri.query().is_some(), upgrades, parent, ..record };
@@ -159,6 +161,7 @@ pub async fn forward(
         if dialect.sends_first() && refusal.status == StatusCode::FORBIDDEN {
             body::discard(&mut upload).await;
         }
+        upload.note_end();
     }
     outcome
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use config::Dialect;
 use http::header::{CONNECTION, HeaderValue};
 use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
@@ -165,8 +165,9 @@ impl Session {
             (self.clone(), self.answers_owed.hold(), self.connection.supervisor.sending.hold());
         async move {
             let (manner, mut dialect) = (Manner::of(&request), Dialect::default());
+            let is_awaited = (!session.is_http2 && !request.body().is_end_stream()).then(|| Rc::new(Cell::new(true)));
             let outcome = match &session.mode {
-                Mode::Judge(route) => request::forward(route, request, &mut dialect).await,
+                Mode::Judge(route) => request::forward(route, request, is_awaited.clone(), &mut dialect).await,
                 Mode::Explain(refusal) => {
                     let Connection { supervisor, standing, .. } = &*session.connection;
                     let asked = Some((request.method().as_str(), request.uri().path()));
@@ -175,26 +176,30 @@ impl Session {
                 }
             };
             drop(sending);
-            match outcome {
+            let mut is_last = session.is_passing();
+            let mut reply = match outcome {
                 Ok((mut response, exchange)) => {
                     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
                         session.switched.set(Some((hyper::upgrade::on(&mut response), exchange.request.clone())));
                     }
-                    Ok(Reply::relay(response, exchange, owed))
+                    Reply::relay(response, exchange, owed)
                 }
                 // The client still has the body, and knows from this that it may send it again.
-                Err(refusal) if session.is_http2 && refusal.cause == DECLINED => Err(h2::Reason::REFUSED_STREAM.into()),
-                // Clients know when to send a request again whose kept connection was closed.
-                Err(refusal) if refusal.cause == CLOSED => Err(h2::Reason::CANCEL.into()),
-                Err(refusal) => {
-                    let mut reply =
-                        Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed);
-                    if session.is_passing() || refusal.status.is_server_error() {
-                        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                    }
-                    Ok(reply)
+                Err(refusal) if session.is_http2 && refusal.cause == DECLINED => {
+                    return Err(h2::Reason::REFUSED_STREAM.into());
                 }
+                // Clients know when to send a request again whose kept connection was closed.
+                Err(refusal) if refusal.cause == CLOSED => return Err(h2::Reason::CANCEL.into()),
+                Err(refusal) => {
+                    is_last |= refusal.status.is_server_error();
+                    Reply::explain(&refusal, &session.connection.supervisor.box_name, manner, &dialect, owed)
+                }
+            };
+            // hyper closes a connection whose body is given up, and would not tell the client, who then uses it again.
+            if is_last || (reply.status().as_u16() >= 300 && is_awaited.is_some_and(|is_awaited| is_awaited.get())) {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
+            Ok(reply)
         }
     }
 }

@@ -176,3 +176,18 @@ fn a_denied_connection_gets_its_first_answer_whenever_the_policy_comes_to_allow_
     assert!(head.starts_with("HTTP/1.1 403 ") && head.contains("connection: close"), "{head}");
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn a_refusal_that_leaves_a_body_unread_says_that_the_connection_ends() {
+    let mut run = Run::start();
+    for (host, rest, ends) in [
+        (API, "Expect: 100-continue\r\nContent-Length: 1", true),
+        (API, "Transfer-Encoding: chunked", true),
+        ("other.example.org", "Content-Length: 9", true),
+        (API, "Content-Length: 0", false),
+    ] {
+        let request = format!("PUT / HTTP/1.1\r\nHost: {host}\r\n{rest}\r\n\r\n");
+        let (head, _) = exchange(&mut run.connect_tls(host, host), request);
+        assert_eq!((&head[9..12], head.contains("connection: close")), ("403", ends), "{rest}");
+    }
+}

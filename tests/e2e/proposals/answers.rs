@@ -26,7 +26,7 @@ fn a_denials_ready_proposal_is_approved_for_the_run_and_then_to_the_file() {
         for said in ["adds:", "GET /docs on other.example.test:443", &format!("agent-box approve {ticket}\n")] {
             assert!(shown.ok().contains(said), "{said}: {shown}");
         }
-        scene.operator(&["approve", &id]).fails_with("take the ID from there");
+        scene.operator(&["approve", &id]).fails_with("take the whole ID from there");
         assert_eq!(scene.status("GET", OTHER), "403");
         let wait_and_retry = format!("curl -sS 'http://policy.local/v1/proposals/{id}/wait?timeout=80' {OTHER}");
         let said = std::thread::scope(|scope| {

@@ -156,18 +156,19 @@ fn round(
     has_hit
 }
 
-/// Returns how many rounds found their victim.
-pub fn kill_at_random(seed: u64, rounds: usize, doors: &[Door]) -> usize {
+/// Goes on until so many rounds have found their victim.
+pub fn kill_at_random(seed: u64, kills: usize, doors: &[Door]) {
     let (mut random, mut containerd) = (fastrand::Rng::with_seed(seed), Daemon::start(Engine::Docker28));
     let test_box = box_allowing("{host: api.example.test, port: 443, access: read-only}");
-    (0..rounds)
+    let hits = (0..kills * 5)
         .filter(|index| {
             let (victim, door) = (VICTIMS[index % VICTIMS.len()], doors[index / VICTIMS.len() % doors.len()]);
             let (moment, delay) = (random.choice(MOMENTS).unwrap(), Duration::from_micros(random.u64(..25_000)));
             println!("round {index}: {victim:?} {delay:?} into {moment:?}, under {door:?}");
             round(&test_box, &mut containerd, door, victim, moment, delay)
         })
-        .count()
+        .take(kills);
+    assert_eq!(hits.count(), kills);
 }
 
 #[test]
@@ -192,5 +193,5 @@ fn a_create_that_is_killed_leaves_no_process_holding_the_engines_pipes() {
 /// Docker is left to the soak, as other tests share its daemon.
 #[test]
 fn a_kill_at_any_moment_leaks_no_request_and_leaves_nothing() {
-    assert!(kill_at_random(1, 12, &[Door::Ctr, Door::Podman]) > 0);
+    kill_at_random(1, 8, &[Door::Ctr, Door::Podman]);
 }

@@ -60,8 +60,7 @@ fn assert_never_frozen(test_box: &TestBox) {
 
 #[test]
 fn two_hundred_kills() {
-    let hits = kill_at_random(2, 200, &[Door::Ctr, Door::Podman, Door::Docker]);
-    println!("figure: {hits} of 200 kills found their victim");
+    kill_at_random(2, 200, &[Door::Ctr, Door::Podman, Door::Docker]);
 }
 
 #[test]
