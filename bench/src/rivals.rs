@@ -58,6 +58,8 @@ pub fn under_openshell(args: &Args, flags: &str) -> Result<Value> {
     // The lab's own copy of the machine's roots, where OpenShell looks for them.
     fs::copy(CA, "/etc/ssl/certs/ca-certificates.crt")?;
     let mut run = command(sandbox, &["--policy-data=/tmp/openshell.yaml", "--workdir=/tmp", "--policy-rules"]);
-    run.arg(rules).args(["--", CLIENT, ORIGIN]).args(flags.split(' ')).env("API_KEY", API_KEY);
-    proxy::figures(run.run())
+    // It keeps its program's output to itself.
+    run.arg(rules).args(["--", "sh", "-c", r#"exec "$@" >/tmp/openshell.json 2>&1"#, "sh", CLIENT, ORIGIN]);
+    let output = run.args(flags.split(' ')).env("API_KEY", API_KEY).run();
+    proxy::figures(lab::Output { stdout: fs::read_to_string("/tmp/openshell.json")?, ..output })
 }
