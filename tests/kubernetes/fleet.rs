@@ -57,6 +57,7 @@ fn removing_the_chart_leaves_no_box_and_containerd_as_it_was() {
     const CONFIG: &str = "/etc/containerd/config.toml";
     cluster::start();
     assert!(fs::read_to_string(CONFIG).unwrap().contains("agent-box"));
+    wait_until("earlier pods to go", || agent_box(&["status", "--json"]).ok() == "[]");
     cluster::program("helm", &["uninstall", "agent-box"]).args(["--namespace", "kube-system", "--wait"]).run().ok();
     wait_until("the boxes to go", || !fs::exists("/etc/agent-box/boxes").unwrap());
     assert_eq!(kubectl(&["get", "runtimeclass", "-o", "name"]).ok(), "");
