@@ -8,12 +8,14 @@ pub type Scores = Vec<f64>;
 /// The row, the work, what it is a ratio to or else its unit, the must and the aim.
 type Goal = (Row, &'static str, &'static str, f64, f64);
 
-const GOALS: [Goal; 20] = [
+const GOALS: [Goal; 22] = [
     (Row::Requests, "requests/s, 32 kept connections", "÷ nginx", 0.75, 1.0),
     (Row::Http2, "requests/s, HTTP/2", "÷ nginx", 0.75, 1.0),
     (Row::Connections, "new TLS connections/s", "÷ nginx", 0.8, 1.0),
     (Row::Latency, "latency added, median", "÷ what nginx adds", 1.3, 1.0),
     (Row::Latency, "latency added, p99", "÷ what nginx adds", 1.3, 1.0),
+    (Row::LoneLatency, "the same after a pause, median", "÷ what nginx adds", 1.3, 1.0),
+    (Row::LoneLatency, "the same after a pause, p99", "÷ what nginx adds", 1.3, 1.0),
     (Row::Download, "download, inspected", "÷ nginx", 1.0, 1.25),
     (Row::Upload, "upload, inspected", "÷ nginx", 1.0, 1.25),
     (Row::Tunnel, "download, tunnelled", "÷ direct", 0.75, 0.9),

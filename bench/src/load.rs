@@ -23,6 +23,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 const WARM_UP: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(2);
 const JSON: &str = "Content-Type: application/json\r\n";
 const UPGRADE: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
     Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
@@ -39,6 +40,9 @@ struct Args {
     connections: usize,
     #[arg(long)]
     seconds: f64,
+    /// Leave the machine idle for a moment before each request.
+    #[arg(long)]
+    pause: bool,
     /// Make a new connection for each request.
     #[arg(long)]
     reconnect: bool,
@@ -141,6 +145,9 @@ impl Load {
         let end = start + Duration::from_secs_f64(self.args.seconds);
         let (mut samples, mut kept, mut buffer) = (Vec::new(), None, vec![0; EXPECTED.len()]);
         loop {
+            if self.args.pause {
+                tokio::time::sleep(PAUSE).await;
+            }
             let began = Instant::now();
             if let Some(sender) = &mut shared {
                 self.fetch_http2(sender).await?;

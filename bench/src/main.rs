@@ -68,6 +68,7 @@ enum Row {
     Http2,
     Connections,
     Latency,
+    LoneLatency,
     Download,
     Upload,
     Tunnel,
@@ -96,7 +97,9 @@ impl Row {
     fn measure(self, args: &Args) -> Result<Scores> {
         use Row::*;
         let without_goal = match self {
-            Requests | Http2 | Connections | Latency | Download | Upload => return proxy::report(args, self),
+            Requests | Http2 | Connections | Latency | LoneLatency | Download | Upload => {
+                return proxy::report(args, self);
+            }
             Tunnel => return proxy::report_tunnel(args),
             Run => return start::report(args),
             DockerRun | DockerExec | PodmanRun | CtrRun => return engines::report(args, self),

@@ -50,6 +50,11 @@ pub fn report(args: &Args, row: Row) -> Result<Scores> {
         }
         Row::Download => (LARGE, "--connections=1", &[("download, MB/s", "megabytes_per_second")]),
         Row::Upload => (LARGE, "--upload", &[("upload, MB/s", "megabytes_per_second")]),
+        Row::LoneLatency => (
+            SMALL,
+            "--pause",
+            &[("median µs, after a pause", "median_micros"), ("p99 µs, after a pause", "p99_micros")],
+        ),
         _ => (
             SMALL,
             "--connections=1",
@@ -63,7 +68,7 @@ pub fn report(args: &Args, row: Row) -> Result<Scores> {
     table::header(&names);
     let flags = format!("--bytes={bytes} {flags} --seconds={}", args.seconds);
     let score = |medians: Vec<f64>| {
-        let direct = if row == Row::Latency { medians[0] } else { 0.0 };
+        let direct = if matches!(row, Row::Latency | Row::LoneLatency) { medians[0] } else { 0.0 };
         let [ours, nginx] = [1, 2].map(|from_end| medians[legs.len() - from_end] - direct);
         // Noise can make nginx seem to add nothing.
         if nginx > 0.0 { ours / nginx } else { f64::NAN }

@@ -1,4 +1,4 @@
-//! Every bound on what a workload can make the supervisor hold. `docs/limits.md` lists them.
+//! Every bound on what a workload can make the supervisor hold. `docs/limits.md` lists those that a workload can meet.
 
 use std::time::Duration;
 

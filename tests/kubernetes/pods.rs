@@ -114,6 +114,13 @@ server.add_insecure_port("127.0.0.1:8000"), server.start(), server.wait_for_term
 }
 
 #[test]
+fn a_pod_on_the_nodes_network_is_fenced_too() {
+    let pod = Pod::ready("coder", json!({ "containers": [idle("main")], "hostNetwork": true }));
+    let seen = pod.sh("main", &format!("{AUTHORIZE}; {NETWORK}"));
+    assert!(seen.ok().starts_with("authorized\n") && seen.ok().ends_with("\nlo"), "{seen}");
+}
+
+#[test]
 fn the_supervisor_uses_cluster_dns_and_the_pods_host_aliases() {
     let serve = SERVE.replace("127.0.0.1", "0.0.0.0");
     let peer = Pod::ready("", json!({ "runtimeClassName": null, "containers": [container("main", &serve)] }));

@@ -10,7 +10,7 @@ use rustix::fs::{StatVfsMountFlags, fstatvfs};
 use super::mounts::tmpfs;
 use super::view::View;
 
-/// Puts a directory in memory over the nearest that exists, if that hides nothing. No program expects `/run` to last.
+/// Puts a directory in memory over the nearest that exists, if that hides nothing.
 pub fn make(mounts: &mut Vec<Mount>, view: &View) -> Result<()> {
     if !fstatvfs(&view.root)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
         return Ok(());
@@ -20,7 +20,7 @@ pub fn make(mounts: &mut Vec<Mount>, view: &View) -> Result<()> {
         let nearest = place.ancestors().find(|path| view.metadata(path).is_some()).unwrap_or(Path::new("/"));
         if mounts.iter().all(|mount| mount.destination() != nearest) {
             ensure!(
-                nearest == Path::new("/run") || view.is_empty(nearest),
+                view.is_empty(nearest),
                 "the root file system is read-only, and has no {} for the box to mount on: create it there",
                 place.display()
             );

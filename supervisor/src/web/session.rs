@@ -196,7 +196,7 @@ impl Session {
                 }
             };
             // hyper closes a connection whose body is given up, and would not tell the client, who then uses it again.
-            if is_last || (reply.status().as_u16() >= 300 && is_awaited.is_some_and(|is_awaited| is_awaited.get())) {
+            if is_last || is_awaited.is_some_and(|is_awaited| is_awaited.get()) {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok(reply)

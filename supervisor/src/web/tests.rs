@@ -1,4 +1,4 @@
-//! What takes too long for a real clock.
+//! Sessions between two sockets: what takes too long for a real clock, or needs a server that keeps time with the client.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -67,4 +67,23 @@ async fn an_event_stream_that_is_silent_for_ten_minutes_completes() {
         assert!(reply.contains("data:1") && reply.ends_with("data:2\n\n\r\n0\r\n\r\n"), "{reply}");
     };
     LocalSet::new().run_until(async { (stream(false).await, stream(true).await) }).await;
+}
+
+#[tokio::test]
+async fn a_reply_that_comes_before_the_end_of_the_upload_says_that_the_connection_ends() {
+    let exchange = async |body: &str| {
+        let (mut client, mut server) = session().await;
+        let request = format!("POST / HTTP/1.1\r\nHost: 192.0.2.1\r\nContent-Length: 2\r\n\r\n{body}");
+        client.write_all(request.as_bytes()).await.unwrap();
+        let mut seen = Vec::new();
+        while !seen.ends_with(body.as_bytes()) {
+            assert!(server.read_buf(&mut seen).await.unwrap() > 0);
+        }
+        server.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+        while !seen.ends_with(b"\r\n\r\n") {
+            assert!(client.read_buf(&mut seen).await.unwrap() > 0);
+        }
+        String::from_utf8(seen).unwrap().to_lowercase().contains("connection: close")
+    };
+    assert_eq!(LocalSet::new().run_until(async { [exchange("{").await, exchange("{}").await] }).await, [true, false]);
 }

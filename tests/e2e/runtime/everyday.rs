@@ -112,16 +112,15 @@ fn init_user_groups_hostname_and_ulimits() {
 #[test]
 fn a_root_on_a_read_only_file_system_gets_a_home_or_a_refusal_that_names_it() {
     let test_box = api_box();
-    for has_other_homes in [false, true] {
+    for (taken, missing) in [(None, ""), (Some("home"), "/home/agent"), (Some("run"), "/run/agent-box/ca-bundle.pem")] {
         let bundle = Bundle::new(&test_box, &["sh", "-c", "touch ~/file && echo $HOME"]);
         let root = format!("{}/rootfs", bundle.dir);
-        if has_other_homes {
-            fs::create_dir(format!("{root}/home/other")).unwrap();
-        }
+        fs::remove_dir_all(format!("{root}/run")).and_then(|()| fs::create_dir(format!("{root}/run"))).unwrap();
+        taken.inspect(|taken| fs::create_dir(format!("{root}/{taken}/other")).unwrap());
         command("mount", &["-o", "remount,bind,ro", &root]).run().ok();
-        match has_other_homes {
-            true => _ = bundle.call("run").fails_with("has no /home/agent"),
-            false => assert_eq!(bundle.call("run").ok(), "/home/agent"),
+        match taken {
+            Some(_) => bundle.call("run").fails_with(&format!("has no {missing} ")),
+            None => assert_eq!(bundle.call("run").ok(), "/home/agent"),
         }
     }
 }
