@@ -114,7 +114,7 @@ def local(path, body=None):
     return json.load(urllib.request.urlopen("http://policy.local/v1/" + path, body and json.dumps(body).encode()))
 kept = http.client.HTTPConnection("other.example.test")
 def send():
-    kept.request("PUT", "/item", "x")
+    kept.request("PUT", "/item")
     response = kept.getresponse()
     response.read()
     print(response.status)
