@@ -10,7 +10,7 @@ use crate::{Engine, User};
 
 /// Each has a runtime alias in the distribution's Docker.
 pub(crate) fn names() -> impl Iterator<Item = String> {
-    (0..512).map(|number| format!("t{number:03}"))
+    (0..640).map(|number| format!("t{number:03}"))
 }
 
 /// A box with a name that no other in this lab has had.

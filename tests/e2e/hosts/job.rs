@@ -126,6 +126,8 @@ fn leaves_nothing(container: &Container) {
 
     engine.cli(&["stop", id]).ok();
     assert_eq!(container.wait(), 7);
+    // With mapped ids, Podman 4.3 may leave this mount of its own behind, and then fail on it.
+    command("umount", &["--lazy", &format!("/var/lib/containers/storage/overlay-containers/{id}/userdata/shm")]).run();
     engine.cli(&["rm", id]).ok();
     assert_eq!(status(), None);
     for (part, pid) in row["pids"].as_object().unwrap() {
