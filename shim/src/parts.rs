@@ -57,6 +57,8 @@ pub struct Plan<'a> {
     pub extra_roots: &'a [u8],
     pub compiler: &'a Compiler,
     pub cgroup: Cgroup,
+    /// Makes `delete` wait until the keeper is in that cgroup.
+    pub making: OwnedFd,
     pub network: Network,
     /// The workload's user, as the host numbers it.
     pub workload: Identity,
@@ -144,6 +146,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
         extra_roots,
         compiler,
         cgroup,
+        making,
         network,
         workload,
         unix_guard,
@@ -159,8 +162,9 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
     let engine_files: Vec<RawFd> = [&resolv_conf, &hosts].into_iter().flatten().map(AsRawFd::as_raw_fd).collect();
     let channels = [runtime.as_raw_fd(), for_netfence.as_raw_fd(), for_supervisor.as_raw_fd(), gate.as_raw_fd()];
     let optional = Vec::from_iter(tap.iter().map(AsRawFd::as_raw_fd).chain(door.iter().map(AsRawFd::as_raw_fd)));
-    confine::detach(c"box-keeper", &[&channels[..], &engine_files, &optional].concat())?;
+    confine::detach(c"box-keeper", &[&channels[..], &engine_files, &optional, &[making.as_raw_fd()]].concat())?;
     cgroup.join_as_part()?;
+    drop(making);
 
     let Observed { sources, activity, netfence_stderr, supervisor_stderr } =
         Observed::new(tap, (!paths.rootless).then_some(SUPERVISOR), placeholders)?;

@@ -26,6 +26,8 @@ pub(crate) const PROFILE: &str = "profile.json";
 pub(crate) const START: &str = "start.sock";
 /// The netfence admits processes at this socket.
 pub(crate) const GATE: &str = "gate.sock";
+/// Locked by `create`, and by each copy of it that may yet make a cgroup. Those can outlive it.
+const MAKING: &str = "making";
 /// A link to the bundle, which shows that it is gone more cheaply than the state does.
 pub(crate) const BUNDLE: &str = "bundle";
 /// In a run's folder, a link to its container's.
@@ -117,6 +119,16 @@ impl Container {
             Some(_) if self.folder.join(START).exists() => Status::Created,
             Some(_) => Status::Running,
         }
+    }
+
+    /// [`Self::is_being_made`] holds while any process has the result, or a copy of it.
+    pub(crate) fn begin_making(&self) -> io::Result<OwnedFd> {
+        let file = File::create(self.folder.join(MAKING))?;
+        file.lock().map(|()| file.into())
+    }
+
+    pub(crate) fn is_being_made(&self) -> bool {
+        File::open(self.folder.join(MAKING)).is_ok_and(|file| file.try_lock_shared().is_err())
     }
 
     pub(crate) fn freezer(&self) -> Freezer<'_> {

@@ -15,6 +15,7 @@ use libcontainer::container::ContainerStatus;
 use libcontainer::validator::Validator;
 use records::RunInfo;
 
+use self::build::Order;
 use super::{Runtime, become_plain_root};
 use crate::cgroup::{self, Cgroup};
 use crate::launch::{Launched, ProcessOptions, wait_for};
@@ -102,7 +103,8 @@ impl Runtime {
         }
         let mut container = Container { state, folder };
         // The state is saved first, so that `delete` finds everything even if this process is killed.
-        let built = container.save().and_then(|()| {
+        let built = container.begin_making().map_err(Into::into).and_then(|making| {
+            container.save()?;
             symlink(&container.state.bundle, container.folder.join(BUNDLE))?;
             Paths::create_private(&self.paths.data)?;
             passable.create(&container.state.run_folder)?;
@@ -110,7 +112,8 @@ impl Runtime {
             if pod.is_none() {
                 symlink(std::path::absolute(&container.folder)?, container.state.run_folder.join(LINK))?;
             }
-            let mut launched = self.build(&mut container, spec, &definition, &writable, pod.as_ref(), options)?;
+            let order = Order { definition: &definition, writable: &writable, pod: pod.as_ref(), options, making };
+            let mut launched = self.build(&mut container, spec, order)?;
             launched.release().map(|()| launched)
         });
         match built {

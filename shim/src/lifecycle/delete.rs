@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use libcontainer::container::ContainerStatus;
@@ -66,12 +66,22 @@ impl Container {
             self.kill(Signal::KILL, true)?;
             ensure!(has_ended(&first, EXIT_LIMIT), "container {} does not end; try again", self.id());
         }
-        let workload = self.state.cgroup.remove(EXIT_LIMIT);
-        let parts = if self.state.sandbox.is_none() { self.remove_parts() } else { Ok(()) };
-        parts.and(workload).context("cannot remove the container's cgroups")?;
+        // What a killed `create` has left either ends, or joins a cgroup and is killed with it.
+        let began = Instant::now();
+        while self.is_being_made() && began.elapsed() < EXIT_LIMIT {
+            let _ = self.remove_cgroups();
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        self.remove_cgroups().context("cannot remove the container's cgroups")?;
         remove(&self.state.run_folder)?;
         remove(&self.folder)?;
         self.run_hooks(ContainerStatus::Stopped, |hooks| hooks.poststop()).context("a poststop hook failed")
+    }
+
+    fn remove_cgroups(&self) -> Result<()> {
+        let workload = self.state.cgroup.remove(EXIT_LIMIT);
+        let parts = if self.state.sandbox.is_none() { self.remove_parts() } else { Ok(()) };
+        parts.and(workload)
     }
 
     fn remove_parts(&self) -> Result<()> {

@@ -159,11 +159,16 @@ fn round(
 /// Goes on until so many rounds have found their victim.
 pub fn kill_at_random(seed: u64, kills: usize, doors: &[Door]) {
     let (mut random, mut containerd) = (fastrand::Rng::with_seed(seed), Daemon::start(Engine::Docker28));
-    let test_box = box_allowing("{host: api.example.test, port: 443, access: read-only}");
+    // Each round reads the whole journal, so a box serves only so many.
+    let fresh = || box_allowing("{host: api.example.test, port: 443, access: read-only}");
+    let mut test_box = fresh();
     let hits = (0..kills * 5)
         .filter(|index| {
             let (victim, door) = (VICTIMS[index % VICTIMS.len()], doors[index / VICTIMS.len() % doors.len()]);
             let (moment, delay) = (random.choice(MOMENTS).unwrap(), Duration::from_micros(random.u64(..25_000)));
+            if index % 50 == 49 {
+                test_box = fresh();
+            }
             println!("round {index}: {victim:?} {delay:?} into {moment:?}, under {door:?}");
             round(&test_box, &mut containerd, door, victim, moment, delay)
         })
@@ -187,6 +192,35 @@ fn a_create_that_is_killed_leaves_no_process_holding_the_engines_pipes() {
         let mut stderr = runtime.0.stderr.take().unwrap();
         let reader = std::thread::spawn(move || std::io::copy(&mut stderr, &mut std::io::sink()));
         wait_until("its stderr to close", || reader.is_finished());
+    }
+}
+
+#[test]
+fn what_a_killed_create_has_forked_makes_no_cgroup_after_delete() {
+    let test_box = TestBox::new("version: 1");
+    // The first copy only warms the kernel up. The second is the keeper, and the third makes the workload's process.
+    for copy in [1, 2].repeat(5) {
+        let bundle = lab::Bundle::new(&test_box, &["true"]);
+        let mut create = bundle.command(&["create", "--bundle", &bundle.dir, &bundle.id]);
+        let mut runtime = Owned(create.stdin(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let children = format!("/proc/{0}/task/{0}/children", runtime.0.id());
+        let mut late = None;
+        while late.is_none() && runtime.0.try_wait().unwrap().is_none() {
+            let pids = fs::read_to_string(&children).unwrap();
+            late = pids.split_whitespace().nth(copy).map(|pid| Pid::from_raw(pid.parse().unwrap()));
+        }
+        let send = |signal| late.map(|pid| kill(pid, signal));
+        send(Signal::SIGSTOP);
+        runtime.0.kill().unwrap();
+        runtime.0.wait().unwrap();
+        let mut delete = Owned(bundle.command(&["delete", "--force", &bundle.id]).spawn().unwrap());
+        let is_waiting =
+            |pid| fs::read_to_string(format!("/proc/{pid}/wchan")).is_ok_and(|call| call.contains("nanosleep"));
+        wait_until("`delete` to end or wait", || delete.0.try_wait().unwrap().is_some() || is_waiting(delete.0.id()));
+        send(Signal::SIGCONT);
+        assert_eq!(delete.code(), Some(0));
+        wait_until("every process to end", || processes_of(&bundle.id).is_empty());
+        assert_eq!(cgroups_named(&bundle.id), [""; 0]);
     }
 }
 

@@ -28,16 +28,19 @@ enum Holders<'a> {
     Pods(&'a Pod, OwnedFd, File, Joining),
 }
 
+/// What `create` has settled before anything is made.
+pub(super) struct Order<'a> {
+    pub definition: &'a Definition,
+    pub writable: &'a spec::WritableMounts,
+    pub pod: Option<&'a Pod>,
+    pub options: &'a CreateOptions,
+    /// From [`Container::begin_making`].
+    pub making: OwnedFd,
+}
+
 impl Runtime {
-    pub(super) fn build(
-        &self,
-        container: &mut Container,
-        mut spec: Spec,
-        definition: &Definition,
-        writable: &spec::WritableMounts,
-        pod: Option<&Pod>,
-        options: &CreateOptions,
-    ) -> Result<Launched> {
+    pub(super) fn build(&self, container: &mut Container, mut spec: Spec, order: Order) -> Result<Launched> {
+        let Order { definition, writable, pod, options, making } = order;
         let fresh = |(name, credential): (&String, &Credential)| {
             Ok((name.clone(), format!("{}agentbox{}", credential.prefix, random_hex::<16>()?)))
         };
@@ -75,6 +78,7 @@ impl Runtime {
                 extra_roots: &extra_roots,
                 compiler: &compiler,
                 cgroup: cgroup.of_parts(),
+                making: making.try_clone()?,
                 network: boxed.network,
                 workload: boxed.host_identity,
                 unix_guard: boxed.unix_guard,
