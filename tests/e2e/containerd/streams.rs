@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::ctr::{Ctr, Owned};
+use super::ctr::{Ctr, Owned, RUNC};
 use super::{read, script};
 
 /// `ctr` passes the end of its input on only once the process is there, so this waits for a first line.
@@ -64,7 +64,13 @@ fn terminals_are_resized_and_interrupted() {
 fn a_file_gets_both_streams() {
     for ctr in Ctr::all() {
         let path = format!("/tmp/{}/new folder/log", unique("file"));
-        let task = ctr.detach(&[&format!("--log-uri=file://{path}")], "echo out; echo err >&2");
+        // runc's shim can lose the last output of a process that ends at once. Ours must not.
+        let rest = if ctr.runtime == RUNC { "exec sleep infinity" } else { "" };
+        let task = ctr.detach(&[&format!("--log-uri=file://{path}")], &format!("echo out; echo err >&2; {rest}"));
+        if ctr.runtime == RUNC {
+            wait_until("both lines", || read(&path).lines().count() == 2);
+            task.call(&["kill", "--signal=KILL"]).ok();
+        }
         task.wait_for("STOPPED");
         task.call(&["delete"]).ok();
         assert!(matches!(&*read(&path), "out\nerr\n" | "err\nout\n"), "{:?}", read(&path));
