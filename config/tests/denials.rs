@@ -21,6 +21,15 @@ fn the_fix_for_a_host_allows_that_program_alone() {
 }
 
 #[test]
+fn the_fix_for_a_web_host_allows_only_reading() {
+    for port in [80, 443] {
+        let denial = connect(&Policy::deny_all(), HOST, port).unwrap_err();
+        let fixed = Policy::parse(&format!("version: 1\nnetwork_policies:\n  {}", snippet(&denial))).unwrap();
+        assert_verdicts(&connect(&fixed, HOST, port).unwrap(), &["GET /a", "HEAD /"], &["POST /a", "DELETE /"]);
+    }
+}
+
+#[test]
 fn a_denied_program_learns_which_are_allowed() {
     let policy = policy(&["host: a.test, port: 1"]);
     let denial = policy.connect(&["/bin/other".into()], &"a.test".parse().unwrap(), 1).unwrap_err();

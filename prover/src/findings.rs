@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use config::{
     Host, Policy,
-    model::{Allows, Endpoint, Glob, Hosts, Kind as Matches, Protocol, Reach},
+    model::{Access, Allows, Endpoint, Glob, Hosts, Kind as Matches, Protocol, Reach},
     printable,
 };
 use foldhash::HashSet;
@@ -15,9 +15,6 @@ use crate::{
     search::{Gap, Kind, Obstacle},
     work::Work,
 };
-
-/// A host's first rule may have these without a finding.
-const READING: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
 
 const METADATA_NAMES: [&str; 4] =
     ["metadata.google.internal", "metadata.goog", "instance-data", "instance-data.ec2.internal"];
@@ -74,7 +71,8 @@ pub fn of(old: &Policy, new: &Policy, gaps: &[Gap], work: &Work) -> Vec<Finding>
                     _ => rest.protocol.as_str().into(),
                 };
                 let is_new = gap.obstacle == Obstacle::DenyRule || !had_method(old, attempt, &verb);
-                if is_new && !READING.contains(&&*verb) {
+                let is_http = gap.matcher.is_none_or(|matcher| matches!(matcher.kind, Matches::Http(_)));
+                if is_new && !(is_http && Access::ReadOnly.covers(&verb)) {
                     methods.entry((rule, place)).or_default().insert(if verb == "OTHER" {
                         "any other".into()
                     } else {

@@ -12,6 +12,7 @@ pub fn is_readable(descriptor: impl AsFd, within: Duration) -> bool {
 }
 
 pub(crate) fn is_ready(descriptor: impl AsFd, event: PollFlags, within: Duration) -> bool {
+    // Polling one open descriptor allocates nothing, so only a signal can fail it.
     let limit = Timespec::try_from(within).ok();
     retry_on_intr(|| poll(&mut [PollFd::new(&descriptor, event)], limit.as_ref())) == Ok(1)
 }

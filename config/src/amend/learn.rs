@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use super::{Access, LIFTED, Operation, RULES, Wish, differs_only_by, document, limits, pattern, rule, splice};
 use crate::{
     Cause, Denial, Error, Host, Policy,
-    policy::{protocol::Protocol, rest::Rest},
+    policy::{
+        protocol::Protocol,
+        rest::{Access as Preset, Rest},
+    },
     recall::Seen,
 };
 
@@ -38,7 +41,7 @@ impl Wishes {
     fn is_spelt_out(&self, wish: &Wish) -> bool {
         let reads = |other: &Wish| {
             (&other.program, &other.host, other.port) == (&wish.program, &wish.host, wish.port)
-                && matches!(&other.access, Access::Request(method, _) if ["GET", "HEAD", "OPTIONS"].contains(&&**method))
+                && matches!(&other.access, Access::Request(method, _) if Preset::ReadOnly.covers(method))
         };
         matches!(wish.access, Access::Reading) && self.0.values().any(|(other, _)| reads(other))
     }
