@@ -47,6 +47,15 @@ fn graphql_is_judged_by_the_real_root_fields_of_the_chosen_operation() {
 }
 
 #[test]
+fn a_graphql_document_past_its_limits_is_refused() {
+    let grant = grant(&["path: /graphql, protocol: graphql, access: read-only"]);
+    let wide = |fields| query(&format!("{{{}}}", "a ".repeat(fields)));
+    let deep = |levels| query(&("{a".repeat(levels) + &"}".repeat(levels)));
+    // White space is a token too.
+    assert_causes(&grant, &[(None, &[&wide(9_990), &deep(128)]), (Some(MalformedBody), &[&wide(10_000), &deep(129)])]);
+}
+
+#[test]
 fn what_a_server_could_read_otherwise_is_refused_even_under_audit() {
     let grant = grant(&["access: full", "path: /graphql, protocol: graphql, access: read-only, enforcement: audit"]);
     let body = r#"{"query":"{a}","variables":{"x":"&query=mutation{b}"}}"#;

@@ -1,6 +1,7 @@
 //! Bad input and floods from a workload, aimed at the lab's mocks.
 
 mod floods;
+mod limits;
 mod pages;
 mod requests;
 

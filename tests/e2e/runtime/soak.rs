@@ -1,9 +1,10 @@
 //! The long runs, for `make soak`. Each prints its figures.
 
-use std::fs;
+use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
+use std::{fs, iter};
 
-use lab::{Container, Engine, Output, Run, TestBox, agent_box, mock, unique, wait_until};
+use lab::{Container, Engine, Output, Run, TestBox, agent_box, mock, net, unique, wait_until};
 
 use super::kills::{Door, kill_at_random};
 use super::{AUTHORIZE, IDLE, api_box, box_allowing, logs, pid_of, proc_status};
@@ -89,6 +90,48 @@ fn a_handshake_that_stalls_is_ended() {
         "{}",
         logs(&test_box)
     );
+}
+
+#[test]
+fn a_server_that_never_accepts_gives_a_502() {
+    let server = TcpListener::bind((net::ORIGIN, 0)).unwrap();
+    let address = server.local_addr().unwrap();
+    // With its queue full, the kernel answers no further client.
+    let _queued = Vec::from_iter(iter::from_fn(|| TcpStream::connect_timeout(&address, Duration::from_secs(1)).ok()));
+    let place = format!("origin.example.test:{}", address.port());
+    let test_box = box_allowing(&format!("{{host: origin.example.test, port: {}, access: full}}", address.port()));
+    let script = format!("curl -sSo /dev/null -w '%{{http_code}} %header{{x-agent-box-cause}}' http://{place}");
+    assert_eq!(Engine::Docker28.sh(&test_box, &script).ok(), "502 upstream_unreachable");
+}
+
+#[test]
+fn an_endless_upload_that_was_answered_is_ended() {
+    let test_box = box_allowing("{host: api.example.test, port: 80, access: read-only}");
+    let upload = r"
+import socket, time
+peer = socket.create_connection(('api.example.test', 80), 60)
+peer.send(b'POST / HTTP/1.1\r\nHost: api.example.test\r\nContent-Length: 99999999999\r\n\r\n')
+print(peer.recv(12).decode(), flush=True)
+while peer.send(bytes(1000)): time.sleep(0.1)";
+    let output = Engine::Docker28.run(&test_box, &[], &["python3", "-c", upload]);
+    assert!(output.stdout == "HTTP/1.1 403\n" && output.stderr.contains("BrokenPipeError"), "{output}");
+}
+
+#[test]
+fn the_pool_keeps_no_more_connections_than_its_limit() {
+    let test_box = box_allowing("{host: api.example.test, port: 80, access: full}");
+    let container = Engine::Docker28.detach(&test_box, &[], IDLE);
+    let burst = "
+import http.client, resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+all = [http.client.HTTPConnection('api.example.test') for _ in range(1500)]
+for web in all: web.request('POST', '/', headers={'Content-Length': '1'})
+for web in all: web.send(b'x')
+for web in all: web.getresponse().read()";
+    exec_at_length(&container, &["python3", "-c", burst]).ok();
+    let count = "grep -c ' 0A00630B:0050 01 ' /proc/$0/net/tcp";
+    let supervisor = pid_of(&container, "supervisor").to_string();
+    assert_eq!(lab::command("sh", &["-c", count, &supervisor]).run().ok(), "1024");
 }
 
 #[test]
