@@ -127,6 +127,11 @@ impl Relay {
         Ok(None)
     }
 
+    /// These have left the listener's queue, so no poll tells of them.
+    pub fn has_unclaimed(&self) -> bool {
+        !self.unclaimed.is_empty()
+    }
+
     /// Closes the connections that the workload made itself. Call when none of ours is under way.
     pub fn turn_away_strangers(&mut self) {
         let _ = self.take(RELAY.into());

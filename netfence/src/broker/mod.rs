@@ -108,7 +108,7 @@ impl Broker {
                 self.release()?;
             }
             self.calls.retry()?;
-            if !relay.is_empty() && !self.calls.is_dialling() {
+            if (!relay.is_empty() || self.calls.relay.has_unclaimed()) && !self.calls.is_dialling() {
                 self.calls.relay.turn_away_strangers();
             }
             for (index, event) in listeners.iter().enumerate().rev() {
