@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Weak;
+use std::sync::{Arc, RwLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -60,10 +60,11 @@ pub fn input(mut fifo: File, mut process: File) -> io::Result<()> {
 }
 
 /// Copies until the last writer has gone. Once `stop` is closed, copies only what is already waiting.
-pub fn output(mut process: &File, sink: Sink, stop: &PipeReader) -> io::Result<()> {
+pub fn output(mut process: &File, sink: Sink, stop: &PipeReader, in_hand: &RwLock<()>) -> io::Result<()> {
     let mut sink = sink.open()?;
     let mut buffer = vec![0; BUFFER_BYTES];
     while !wait(process, PollFd::new(stop, PollFlags::IN))? {
+        let _in_hand = in_hand.read();
         match process.read(&mut buffer) {
             Ok(0) => return Ok(()),
             Ok(len) => sink.write_all(&buffer[..len])?,
@@ -72,15 +73,18 @@ pub fn output(mut process: &File, sink: Sink, stop: &PipeReader) -> io::Result<(
             Err(error) => return Err(error),
         }
     }
+    let _in_hand = in_hand.read();
     let mut rest = vec![0; ioctl_fionread(process)? as usize];
     process.read_exact(&mut rest)?;
     sink.write_all(&rest)
 }
 
-/// Output on its way to the client: still in the process's pipes, or unread in the FIFOs.
+/// Output on its way to the client: still in the process's pipes, in a copier's hands, or unread in the FIFOs.
 #[derive(Clone, Default)]
 pub struct Backlog {
     pub pipes: Vec<Weak<File>>,
+    /// Each copier shares this while it holds output.
+    pub in_hand: Arc<RwLock<()>>,
     pub fifos: Vec<PathBuf>,
 }
 
@@ -91,8 +95,10 @@ impl Backlog {
         let fifos: Vec<File> = self.fifos.iter().filter_map(|path| open_fifo(path, false).ok()).collect();
         let has_unread = |file: &File| ioctl_fionread(file).is_ok_and(|bytes| bytes > 0);
         let deadline = Instant::now() + Duration::from_secs(1);
+        // In the order in which output moves, so that none slips between two looks.
         while Instant::now() < deadline
             && (self.pipes.iter().filter_map(Weak::upgrade).any(|pipe| has_unread(&pipe))
+                || self.in_hand.try_write().is_err()
                 || fifos.iter().any(has_unread))
         {
             thread::sleep(Duration::from_millis(1));

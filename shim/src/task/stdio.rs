@@ -117,10 +117,10 @@ impl Streams {
         let ((stopped, stop), (running, ended)) = (io::pipe()?, mpsc::channel());
         let shared: Arc<(PipeReader, Sender<()>)> = Arc::new((stopped, running));
         for (sink, pipe) in self.outputs.drain(..) {
-            let (process, shared) = (Arc::new(end(pipe)?), shared.clone());
+            let (process, shared, in_hand) = (Arc::new(end(pipe)?), shared.clone(), self.backlog.in_hand.clone());
             self.backlog.pipes.push(Arc::downgrade(&process));
             thread::Builder::new().name("output".into()).spawn(move || {
-                if let Err(error) = relay::output(&process, sink, &shared.0) {
+                if let Err(error) = relay::output(&process, sink, &shared.0, &in_hand) {
                     log::warn!("cannot pass a process's output on: {error}");
                 }
             })?;
