@@ -38,7 +38,9 @@ impl<'a> Guard<'a> {
         let repair = || -> anyhow::Result<()> {
             unshare(CloneFlags::CLONE_FS)?;
             setns(&self.namespace, CloneFlags::CLONE_NEWNS)?;
-            Ok(git::freeze_all(self.directories)?)
+            // A rename takes the mount away before the new file is in place. A mount on the old file waits for the
+            // rename, and then fails.
+            Ok(git::freeze_all(self.directories).or_else(|_| git::freeze_all(self.directories))?)
         };
         match std::thread::scope(|scope| scope.spawn(repair).join()) {
             Ok(Ok(())) => Ok(()),
