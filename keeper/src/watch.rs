@@ -15,7 +15,7 @@ use crate::{Desk, Workload, farewell};
 
 /// How long a part may take to finish once the workload is gone.
 const GRACE: Duration = Duration::from_secs(3);
-/// From a dying supervisor's hang-up to its exit.
+/// From a dying part's hang-up to its exit.
 const LAST_BREATH: Duration = Duration::from_millis(50);
 
 /// What to do whenever the container's mounts change. If it fails, the run ends.
@@ -89,7 +89,10 @@ impl Watch<'_> {
     /// Ends the workload at once, and the parts in their own time. Returns whether the supervisor finished its work.
     pub fn end(&mut self) -> io::Result<bool> {
         if !self.workload.first().ends_within(Duration::ZERO) && self.failure.is_none() {
-            let killed = self.netfence.fault(Duration::ZERO)?.map_or(self.supervisor.fault(LAST_BREATH)?, Some);
+            // A supervisor that ends cleanly has heard a dying netfence hang up.
+            let supervisor = self.supervisor.fault(LAST_BREATH)?;
+            let patience = if supervisor.is_none() { LAST_BREATH } else { Duration::ZERO };
+            let killed = self.netfence.fault(patience)?.or(supervisor);
             self.hear_out(Duration::ZERO);
             self.failure = self.failure.take().or(killed);
         }
