@@ -91,7 +91,7 @@ impl Listener {
         while !self.wait(stopped, due)? {
             let is_busy = self.read()?;
             if due.take_if(|due| *due <= Instant::now()).is_some() {
-                self.flush();
+                self.flush(PATIENCE);
             }
             let is_whole = self.denials.is_empty()
                 && self.output.iter().all(Lines::is_empty)
@@ -109,7 +109,7 @@ impl Listener {
         while self.read()? {
             self.audit.take_if(|_| Instant::now() > limit);
         }
-        self.flush();
+        self.flush(Duration::ZERO);
         Ok(())
     }
 
@@ -163,9 +163,9 @@ impl Listener {
         Ok(true)
     }
 
-    fn flush(&mut self) {
+    fn flush(&mut self, patience: Duration) {
         for stream in [Stdio::Out, Stdio::Err] {
-            self.output[stream as usize].flush(|line| self.writer.line(stream, line));
+            self.output[stream as usize].flush(patience, |line| self.writer.line(stream, line));
         }
         self.denials.flush().into_iter().for_each(|denial| self.writer.denial(denial));
         self.diagnostics.iter_mut().filter_map(Diagnostics::take).for_each(|event| self.writer.desk.record(event));
