@@ -12,7 +12,8 @@ use wire::{FromKeeper, is_readable};
 
 use crate::proposals::Case;
 
-type Letter = (FromKeeper, Vec<OwnedFd>);
+/// With what to record once it is sent.
+type Letter = (FromKeeper, Vec<OwnedFd>, Option<Event>);
 
 #[derive(Clone)]
 pub struct Desk(Arc<Shared>);
@@ -64,7 +65,16 @@ impl Desk {
 
     /// Has the keeper's loop send this to the supervisor at once.
     pub fn post(&self, message: FromKeeper, descriptors: Vec<OwnedFd>) {
-        lock(&self.0.outbox).push((message, descriptors));
+        self.queue((message, descriptors, None));
+    }
+
+    /// Records `event` once `message` is sent, so that no request which follows the record has the old value.
+    pub fn announce(&self, message: FromKeeper, event: Event) {
+        self.queue((message, Vec::new(), Some(event)));
+    }
+
+    fn queue(&self, letter: Letter) {
+        lock(&self.0.outbox).push(letter);
         raise(&self.0.posted);
     }
 

@@ -72,8 +72,9 @@ impl Watch<'_> {
             let link = |root: &OwnedFd| follower.link(&self.desk, root);
             let joined = has_pod_changed.then(|| self.workload.muster(&self.desk, link)).flatten();
             if has_post || joined.is_some() {
-                for (message, descriptors) in self.desk.take_posted() {
+                for (message, descriptors, event) in self.desk.take_posted() {
                     self.channel.post(&message, descriptors)?;
+                    event.into_iter().for_each(|event| self.desk.record(event));
                 }
             }
             self.channel.flush()?;

@@ -77,9 +77,8 @@ impl Minted {
         }
         let token = self.minter.mint(&key)?;
         if token.value != self.token.value {
-            desk.post(self.minter.message(&token), vec![]);
             let message = format!("[credentials.{}] has a new token, until {:.0}", self.minter.name, token.expires);
-            desk.record(self.event().message(message));
+            desk.announce(self.minter.message(&token), self.event().message(message));
         }
         (self.token, self.key) = (token, key);
         Ok(())
@@ -95,9 +94,9 @@ impl Minted {
         if *self.token.value != REMOVED {
             (self.token.value, self.key) = (REMOVED.to_owned().into(), Secret::new(REMOVED.into()));
             self.token.expires = Timestamp::now();
-            desk.post(self.minter.message(&self.token), vec![]);
             let (name, source) = (&self.minter.name, &self.minter.source);
-            desk.record(self.event().refused(format!("[credentials.{name}] is no longer sent: {source} was removed")));
+            let event = self.event().refused(format!("[credentials.{name}] is no longer sent: {source} was removed"));
+            desk.announce(self.minter.message(&self.token), event);
         }
     }
 

@@ -69,8 +69,11 @@ impl Delivered {
             ),
             Err(error) => (None, event.refused(format!("{place} keeps its value: {error:#}"))),
         };
-        message.into_iter().for_each(|message| desk.post(message, vec![]));
-        desk.record(event.with(attribute::CREDENTIAL, name.as_str()));
+        let event = event.with(attribute::CREDENTIAL, name.as_str());
+        match message {
+            Some(message) => desk.announce(message, event),
+            None => desk.record(event),
+        }
     }
 
     fn is_removed(&self) -> bool {
