@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +83,21 @@ pub fn segments(run_dir: &Path) -> io::Result<Vec<Segment>> {
     let mut segments: Vec<Segment> = sorted_children(run_dir)?.iter().filter_map(|path| Segment::at(path)).collect();
     segments.sort();
     Ok(segments)
+}
+
+/// Locks a run's folder, unless another writer has it. Outwaits [`is_live`], which shares the lock for a moment.
+pub(crate) fn take_over(run_dir: &Path) -> io::Result<File> {
+    let folder = File::open(run_dir)?;
+    folder.try_lock_shared()?;
+    let began = Instant::now();
+    loop {
+        match folder.try_lock() {
+            Err(fs::TryLockError::WouldBlock) if began.elapsed() < Duration::from_secs(1) => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            result => return Ok(result.map(|()| folder)?),
+        }
+    }
 }
 
 /// Whether the run's keeper or supervisor may still write. The one locks the folder, the other its segment.

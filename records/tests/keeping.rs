@@ -139,6 +139,10 @@ fn a_file_before_the_first_and_an_edited_policy_show() {
 fn an_ended_run_takes_a_late_record() {
     let host = Host::new(Limits::NONE);
     host.run("r1", 1);
+    // As another command does when it asks whether the run is live.
+    let asking = std::fs::File::open(host.run_dir("r1")).unwrap();
+    asking.lock_shared().unwrap();
+    std::thread::spawn(move || (std::thread::sleep(std::time::Duration::from_millis(20)), drop(asking)));
     amend(&host.run_dir("r1"), &host.key, &Event::gap("unshipped", 1)).unwrap();
     assert_eq!((host.faults().as_str(), host.entries().pop().unwrap().id.as_str()), ("", "r1-c3"));
 }

@@ -15,7 +15,7 @@ use crate::event::Event;
 use crate::limits::Limits;
 use crate::retention;
 use crate::seal::{Key, Marks, Newest, Seal, Signed, State};
-use crate::stream::{Stream, about, box_of, segments, sorted_children};
+use crate::stream::{Stream, about, box_of, segments, sorted_children, take_over};
 use crate::tail::{last_line, latest};
 use crate::writer::Progress;
 
@@ -77,8 +77,7 @@ impl Book {
 
     /// Takes over a run whose keeper is gone, and closes it if that keeper did not.
     fn reopen(run_dir: &Path, key: &Arc<Key>) -> io::Result<Self> {
-        let lock = File::open(run_dir).and_then(|dir| Ok(dir.try_lock().map(|()| dir)?));
-        let lock = lock.map_err(about("lock", run_dir))?;
+        let lock = take_over(run_dir).map_err(about("lock", run_dir))?;
         let path = Seal::path(run_dir);
         let seal = Signed::read(&path, Some(key.public()))?;
         let seal = seal.ok_or_else(|| about("read", &path)(io::ErrorKind::NotFound.into()))?;
