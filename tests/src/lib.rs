@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub use bundle::Bundle;
 pub use engine::{Engine, Runtime};
 pub use image::{Container, Image};
-pub use process::{Output, Run, agent_box, command, wait_for, wait_until};
+pub use process::{Output, Run, agent_box, command, install_script, wait_for, wait_until};
 pub use test_box::{TestBox, set_secret};
 pub use user::User;
 

@@ -91,6 +91,12 @@ pub fn command(program: impl AsRef<OsStr>, args: &[&str]) -> Command {
     command
 }
 
+/// Writes a shell script. Another process does it, since a child forked by another test would hold it open and so make
+/// it busy.
+pub fn install_script(path: impl AsRef<OsStr>, body: &str) {
+    command("install", &["-Dm755", "/dev/stdin"]).arg(path).run_with_stdin(&format!("#!/bin/sh\n{body}\n")).ok();
+}
+
 /// Runs the binary under test.
 #[track_caller]
 pub fn agent_box(args: &[&str]) -> Output {

@@ -3,10 +3,9 @@
 //! The lab cannot build or pull an image, so `docker` here gives the stock image that name and mounts the tools in it.
 //! `sudo` types the secrets, and makes each new box trust the stand-ins.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
-use lab::{Engine, Image, Output};
+use lab::{Engine, Image, Output, install_script};
 use serde_json::json;
 
 use super::world::{KEYS, TOOLS, USER, World};
@@ -26,11 +25,8 @@ fn follow(world: &World, example: &str, before: &[&str]) -> Output {
         Image::STOCK,
         world.flags().join(" ")
     );
-    fs::create_dir_all(world.path("bin")).unwrap();
-    for (name, script) in [("bin/sudo", sudo), ("bin/docker", docker)] {
-        fs::write(world.path(name), format!("#!/bin/sh\n{script}\n")).unwrap();
-        fs::set_permissions(world.path(name), Permissions::from_mode(0o755)).unwrap();
-    }
+    install_script(world.path("bin/sudo"), &sudo);
+    install_script(world.path("bin/docker"), &docker);
 
     let readme = fs::read_to_string(format!("{EXAMPLES}/{example}/README.md")).unwrap();
     let blocks: Vec<_> = readme.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

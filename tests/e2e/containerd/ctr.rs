@@ -74,6 +74,11 @@ impl Ctr {
         [RUNC, OURS].into_iter().map(move |runtime| Self { runtime, ..self.clone() }).inspect(|ctr| println!("{ctr:?}"))
     }
 
+    /// Whether the output of a process that has ended is as it must be. Under runc's shim, `ctr` may drop its end.
+    pub fn has_kept(&self, output: &str, expected: &str) -> bool {
+        output == expected || self.runtime == RUNC && expected.starts_with(output)
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut ctr = self.engine.program("ctr", &["--address", &self.socket, "--namespace", NAMESPACE]);
         ctr.args(args);

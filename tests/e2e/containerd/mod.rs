@@ -23,10 +23,8 @@ const MAIN_JOB: &str = r#"echo $(curl -sS -H "Authorization: Bearer $API_KEY" ht
 
 /// Writes a shell script, and gives its path.
 fn script(body: &str) -> String {
-    use lab::Run;
     let path = format!("/tmp/{}", lab::unique("script"));
-    // Another process writes it, since a child forked by another test would hold it open and so make it busy.
-    lab::command("install", &["-m755", "/dev/stdin", &path]).run_with_stdin(&format!("#!/bin/sh\n{body}\n")).ok();
+    lab::install_script(&path, body);
     path
 }
 

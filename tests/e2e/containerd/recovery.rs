@@ -71,6 +71,7 @@ fn nothing_outlives_a_dead_shim() {
         if ctr.runtime == OURS {
             pids.extend(run().unwrap()["pids"].as_object().unwrap().values().cloned());
         }
+        events.until(&task, "start");
         kill(Pid::from_raw(task.shim()), Signal::SIGKILL).unwrap();
         assert_eq!(events.until(&task, "delete 137"), ["create", "start", "exit 137", "delete 137"]);
         wait_until("every process to end", || pids.iter().all(has_ended));
@@ -101,7 +102,8 @@ fn tasks_and_their_exits_outlive_containerd() {
             assert_eq!(stays.wait_for("RUNNING"), staying);
             let events = ctr.events();
             let script = if ctr.runtime == OURS { MAIN_JOB } else { "echo authorized 403" };
-            assert_eq!(stays.exec(&[], script).run().ok(), "authorized 403");
+            let output = stays.exec(&[], script).run();
+            assert!(ctr.has_kept(output.ok(), "authorized 403"), "{output}");
             stays.call(&["kill", "--signal=KILL"]).ok();
             events.until(&stays, "exit 137");
         }

@@ -27,9 +27,10 @@ fn stdin_is_copied_whole_and_then_closed() {
     let input = "0123456789\n".repeat(50_000);
     for ctr in Ctr::all() {
         let task = ctr.task();
-        assert!(pipe_through(task.run(&[], &["sh", "-c", "echo; cat"]), &input) == format!("\n{input}"));
+        assert!(ctr.has_kept(&pipe_through(task.run(&[], &["sh", "-c", "echo; cat"]), &input), &format!("\n{input}")));
         let task = ctr.detach(&[], "exec sleep infinity");
-        assert_eq!(pipe_through(task.exec(&[], "echo; wc -c"), &input), "\n550000\n");
+        let count = pipe_through(task.exec(&[], "echo; wc -c"), &input);
+        assert!(ctr.has_kept(&count, "\n550000\n"), "{count:?}");
     }
 }
 
@@ -98,12 +99,13 @@ fn a_reader_that_stalls_blocks_neither_exec_nor_kill() {
         let task = ctr.detach(&[], "exec yes");
         let pid = task.wait_for("RUNNING");
         wait_until("the pipe to fill", || read(format!("/proc/{pid}/stat")).contains("(yes) S"));
-        assert_eq!(task.exec(&[], "echo free").run().ok(), "free");
+        assert!(ctr.has_kept(task.exec(&[], "echo free").run().ok(), "free"));
         task.call(&["kill", "--signal=KILL"]).ok();
         task.wait_for("STOPPED");
         // Whoever attaches gets what was waiting.
         let attached = task.call(&["attach"]);
-        assert!(attached.code == 137 && attached.stdout.starts_with("y\ny\n"), "{}", attached.stderr);
+        let first = attached.stdout.get(..4).unwrap_or_default();
+        assert!(attached.code == 137 && ctr.has_kept(first, "y\ny\n"), "{}", attached.stderr);
     }
 }
 

@@ -21,7 +21,8 @@ fn a_short_tasks_output_status_and_events_arrive_in_order() {
     for ctr in Ctr::all() {
         let (events, task) = (ctr.events(), ctr.task());
         let output = task.run(&["--rm"], &["sh", "-c", "echo out; echo err >/dev/stderr; exit 3"]).run();
-        assert!(output.code == 3 && output.stdout == "out\n" && output.stderr.starts_with("err\n"), "{output}");
+        assert!(output.code == 3 && ctr.has_kept(&output.stdout, "out\n"), "{output}");
+        assert!(ctr.runtime != OURS || output.stderr.starts_with("err\n"), "{output}");
         assert_events(&events, &task, "create, start, exit 3, delete 3");
     }
 }
@@ -33,7 +34,7 @@ fn a_task_is_entered_paused_resumed_listed_and_killed() {
         let task = ctr.detach(&[], "exec sleep infinity");
         let (pid, shim) = (task.wait_for("RUNNING"), task.shim());
         let output = task.exec(&[], "echo inside; exit 5").run();
-        assert_eq!((output.code, &*output.stdout), (5, "inside\n"), "{output}");
+        assert!(output.code == 5 && ctr.has_kept(&output.stdout, "inside\n"), "{output}");
 
         assert_ne!(task.call(&["resume"]).code, 0);
         task.call(&["pause"]).ok();
@@ -95,6 +96,8 @@ fn a_missing_command_is_an_error_and_leaves_nothing() {
 fn figures_have_the_cgroups_numbers() {
     for ctr in Ctr::all() {
         let task = ctr.detach(&[], "exec sleep infinity");
+        let pid = task.wait_for("RUNNING");
+        wait_until("the command", || read(format!("/proc/{pid}/comm")) == "sleep\n");
         let figures: Value = serde_json::from_str(task.call(&["metrics", "--format=json"]).ok()).unwrap();
         if lab::is_cgroup_v2() {
             // Without controllers runc's shim has no figures at all, although the kernel still counts CPU time.
@@ -115,13 +118,16 @@ fn running_out_of_memory_is_an_event_where_memory_can_be_limited() {
     for ctr in Ctr::all() {
         let (events, task) = (ctr.events(), ctr.task());
         // The first process survives, so only the kernel's notice can cause the event.
-        let script = format!("({HOG}); exec sleep infinity");
+        let script = format!("until [ -e /tmp/go ]; do sleep 0.05; done; ({HOG}); exec sleep infinity");
         let started = task.run(&["--detach", "--memory-limit=33554432"], &["sh", "-c", &script]).run();
         if !super::docker::has_controllers() {
             started.fails_with("memory");
             continue;
         }
         started.ok();
+        // runc's shim watches for kills only once the task has started.
+        events.until(&task, "start");
+        std::fs::write(format!("/proc/{}/root/tmp/go", task.wait_for("RUNNING")), "").unwrap();
         assert_eq!(events.until(&task, "oom"), ["create", "start", "oom"]);
         task.wait_for("RUNNING");
     }

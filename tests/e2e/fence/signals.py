@@ -1,6 +1,5 @@
 """Signals a thread that is blocked in connect(), to a server whose queue is full."""
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
 remote = sockaddr(socket.gethostbyname("origin.example.test"), int(sys.argv[1]))
 
 
@@ -14,6 +13,7 @@ full.bind("/tmp/full.sock")
 full.listen(0)
 local = struct.pack("=H30s", socket.AF_UNIX, b"/tmp/full.sock")
 signal.siginterrupt(signal.SIGALRM, False)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
 print(connect(local, socket.AF_UNIX), connect(remote))
 
 # Without SA_RESTART, a signal may also come before the netfence has taken the call. So these come late.

@@ -37,7 +37,9 @@ fn published_ports_reach_servers_on_any_loopback_and_others_are_closed() {
         let container = start(engine, &test_box, &["-p80", "-p3000", "-p3001", "-p3002", "-p3003"]);
         let published = |port| {
             let places = engine.cli(&["port", &container.id, port]);
-            get(&format!("127.0.0.1:{}", places.ok().rsplit(':').next().unwrap()))
+            // Docker 20 may give IPv6 another port.
+            let place = places.ok().lines().find(|place| !place.contains("::")).unwrap();
+            get(&format!("127.0.0.1:{}", place.rsplit(':').next().unwrap()))
         };
         assert_eq!(published("80").ok(), "0.0.0.0");
         assert_eq!(published("3000").ok(), "127.0.0.1");

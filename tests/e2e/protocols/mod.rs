@@ -9,8 +9,9 @@ mod network;
 mod streams;
 
 use std::io::{BufRead, BufReader};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use lab::{Engine, Output, TestBox, agent_box, command, mock, net, set_secret, wait_until};
 
@@ -74,7 +75,9 @@ fn case(test_box: &TestBox, name: &str, port: u16, arguments: &[&str]) -> Output
 
 /// A port of `origin.example.test` on which nothing listens.
 fn free_port() -> u16 {
-    TcpListener::bind((net::ORIGIN, 0)).unwrap().local_addr().unwrap().port()
+    // Below the ports that the kernel hands out, so that no other test gets it.
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// A server on `origin.example.test`, ended on drop.

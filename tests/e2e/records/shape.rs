@@ -106,7 +106,10 @@ fn every_engine_names_the_image_and_every_kind_of_event_is_valid() {
     let key = Arc::new(Key::read("/var/lib/agent-box".as_ref()).unwrap());
     for action in [Credential, Freeze, Approval, Gap, Count, Diagnostic, ProgramStart, FileDenial, Finding, Output] {
         for event in [Event::new(action), Event::new(action).refused("why").with(attribute::CAUSE, "cause")] {
-            records::amend(&runs(&test_box)[0], &key, &event).unwrap();
+            // A child forked by another test holds the last call's lock until its exec.
+            let is_busy = |error: &std::io::Error| error.kind() == std::io::ErrorKind::WouldBlock;
+            let amend = || Some(records::amend(&runs(&test_box)[0], &key, &event));
+            lab::wait_for("the run's lock", || amend().filter(|it| !it.as_ref().is_err_and(is_busy))).unwrap();
         }
     }
     assert_eq!(assert_valid_ocsf(&test_box), "1001 1007 2004 6002");

@@ -1,8 +1,8 @@
 //! What a host does to a box: a full disk, a torn journal, a restart, a jumping clock, an upgrade.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, symlink};
 
 use lab::paths::AGENT_BOX;
 use lab::{Bundle, Container, Engine, Image, Run, TestBox, agent_box, command, mock, unique};
@@ -73,7 +73,9 @@ fn state_from_before_a_restart_names_no_process_of_today() {
     for process in ["workload", "keeper"] {
         stale["pids"][process]["boot"] = json!(state["pids"][process]["boot"].as_u64().unwrap() + 1);
     }
-    fs::write(&path, stale.to_string()).unwrap();
+    // Other tests' `status` reads it.
+    let draft = format!("{path}.new");
+    fs::write(&draft, stale.to_string()).and_then(|()| fs::rename(&draft, &path)).unwrap();
 
     assert_eq!(bundle.state()["status"], "stopped");
     bundle.command(&["kill", &bundle.id, "KILL"]).run().fails_with("container not running");
@@ -105,8 +107,7 @@ fn a_run_outlasts_its_certificates_and_a_clock_that_jumps_either_way() {
     fs::write(&offset, 0i64.to_ne_bytes()).unwrap();
     let compile = ["-shared", "-fPIC", &format!("-DOFFSET_FILE={offset:?}"), "-o", &library, "-xc", "-"];
     command("gcc", &compile).run_with_stdin(include_str!("clock.c")).ok();
-    fs::write(&runtime, format!("#!/bin/sh\nLD_PRELOAD={library} exec {AGENT_BOX} \"$@\"\n")).unwrap();
-    fs::set_permissions(&runtime, Permissions::from_mode(0o755)).unwrap();
+    lab::install_script(&runtime, &format!("LD_PRELOAD={library} exec {AGENT_BOX} \"$@\""));
     let flags = ["-v", &format!("{folder}:{folder}:ro"), "-e", &format!("LD_PRELOAD={library}")];
     let container = detach_with(&runtime, &test_box, &flags);
 
@@ -142,7 +143,7 @@ fn a_box_runs_on_and_takes_commands_after_the_binary_is_replaced() {
         Engine::Podman.cli(&[verb, &container.id]).ok();
     }
     test_box.write("policy.yaml", "version: 1\n");
-    lab::wait_until("the reload", || container.exec(&["sh", "-c", AUTHORIZE]).stdout != "authorized");
+    lab::wait_until("the reload", || container.exec(&["sh", "-c", AUTHORIZE]).stdout.contains("agent-box"));
     assert_eq!(pid_of(&container, "supervisor"), supervisor);
     let id = container.id.clone();
     drop(container);

@@ -41,8 +41,9 @@ def log(line):
 
 def issue(kind):
     tokens.append(f"lab-real-access-{kind}-{len(tokens) + 1}")
-    log(f"issued {kind}")
-    return tokens[-1], int(pathlib.Path("lifetime").read_text() or 3600)
+    lifetime = pathlib.Path("lifetime").read_text()
+    log(f"issued {kind} {lifetime}".strip())
+    return tokens[-1], int(lifetime or 3600)
 
 
 def verified(token, **expected):
@@ -103,8 +104,8 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             token, seconds = issue("login")
         if pathlib.Path("held").exists():
             log("held")
-        while pathlib.Path("held").exists():
-            time.sleep(0.02)
+            while pathlib.Path("held").exists():
+                time.sleep(0.02)
         return {"access_token": token, "refresh_token": successor, "token_type": "Bearer", "expires_in": seconds}
 
     def at_google(self):

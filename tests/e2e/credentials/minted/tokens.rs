@@ -148,11 +148,8 @@ fn boxes_that_share_a_single_use_refresh_token_spend_it_once() {
     wait_until("two rotations", || containers.iter().all(|container| issuer.number_in(container) >= first + 2));
 
     issuer.write("lifetime", "3600");
-    let short_lived = issuer.issued() + 1;
-    wait_until("a lasting token in both", || {
-        let held = containers.each_ref().map(|container| issuer.number_in(container));
-        held[0] >= short_lived && held == [issuer.issued(); 2]
-    });
+    wait_until("a lasting token", || issuer.log().contains("issued login 3600"));
+    wait_until("it in both", || containers.iter().all(|container| issuer.number_in(container) == issuer.issued()));
     drop(containers);
     assert!(!issuer.log().contains("refused"), "{}", issuer.log());
 

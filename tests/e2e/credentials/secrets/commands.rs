@@ -4,20 +4,21 @@ use std::fs;
 
 use lab::{Engine, TestBox, agent_box, set_secret, unique};
 
-use super::{POLICY, box_with, credential, folder, install, made_up, put, sent};
+use super::{POLICY, box_with, credential, folder, made_up, put, sent};
 
 #[test]
 fn a_command_gets_its_words_a_home_and_a_path_and_nothing_of_ours() {
     let (name, stored, folder) = (unique("tool"), unique("token"), folder());
     put(&format!("{folder}/runs"), "");
     set_secret(&stored, "from-the-store\n");
+    // Another test's `doctor` may run it too, with a file for its stderr.
     let script = format!(
-        r#"echo run >> {folder}/runs
+        r#"[ -f /proc/self/fd/2 ] || echo run >> {folder}/runs
         echo "$1,$2,$HOME,$ADDRESS,$TOKEN,${{ENGINES_OWN-unset}},$(ls /proc/self/fd | tr -d '\n'),$(ulimit -c),$(
             awk '/^CapEff/ {{ print $2 }}' /proc/self/status)"
         sleep 600 &"#
     );
-    install(&format!("/usr/local/bin/{name}"), &script);
+    lab::install_script(&format!("/usr/local/bin/{name}"), &script);
     let source = format!("cmd://ADDRESS=https://vault.example TOKEN=secret://{stored} {name} 'a $b' \"c d\"");
     let test_box = box_with(&source).config(&credential("SAME", &source));
     for engine in Engine::ALL {
@@ -47,12 +48,12 @@ fn a_command_that_gives_no_secret_stops_the_start_and_is_not_quoted() {
         ("yes $1", "it printed more than 16384 bytes"),
         ("echo $1; echo not logged in >&2; exit 3", "it failed (exit status: 3)"),
     ] {
-        install(&program, script);
+        lab::install_script(&program, script);
         refused(&test_box, cause);
     }
     assert!(agent_box(&["doctor"]).stderr.contains("not logged in"));
 
-    install(&program, &format!("echo $1; echo $$ > {program}.pid; exec sleep 600"));
+    lab::install_script(&program, &format!("echo $1; echo $$ > {program}.pid; exec sleep 600"));
     refused(&test_box.config("[commands]\ntimeout = '2s'"), "it did not finish in 2s");
     let pid = fs::read_to_string(format!("{program}.pid")).unwrap();
     assert!(!fs::exists(format!("/proc/{}", pid.trim())).unwrap());
@@ -62,8 +63,8 @@ fn a_command_that_gives_no_secret_stops_the_start_and_is_not_quoted() {
 fn no_workload_may_write_what_a_command_runs() {
     let (shared, outside, value) = (folder(), folder(), made_up());
     let script = format!("echo {value}");
-    install(&format!("{shared}/get"), &script);
-    install(&format!("{outside}/get"), &script);
+    lab::install_script(&format!("{shared}/get"), &script);
+    lab::install_script(&format!("{outside}/get"), &script);
     std::os::unix::fs::symlink(format!("{shared}/get"), format!("{outside}/link")).unwrap();
     let (writable, read_only) = (format!("{shared}:/work"), format!("{shared}:/work:ro"));
     for line in [

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lab::{Container, Engine, Run, Runtime, TestBox, command, set_secret, unique};
 
-use super::{POLICY, credential, folder, in_memory, install, made_up, pid_of, put, sent};
+use super::{POLICY, credential, folder, in_memory, made_up, pid_of, put, sent};
 
 const NAMES: [&str; 4] = ["STORED", "FILE", "COMMAND", "VARIABLE"];
 
@@ -21,7 +21,7 @@ impl Planted {
         let (values, stored, folder) = (NAMES.map(|_| made_up()), unique("hunt"), folder());
         set_secret(&stored, &values[0]);
         put(&format!("{folder}/key"), &values[1]);
-        install(&format!("{folder}/get"), &format!("echo {0}; echo {0} >&2", values[2]));
+        lab::install_script(&format!("{folder}/get"), &format!("echo {0}; echo {0} >&2", values[2]));
         let sources = [
             format!("secret://{stored}"),
             format!("file://{folder}/key"),

@@ -9,7 +9,7 @@ mod variables;
 use std::fs;
 use std::path::Path;
 
-use lab::{Run, TestBox, agent_box, command, mock, unique};
+use lab::{TestBox, agent_box, mock, unique};
 use serde_json::Value;
 
 const POLICY: &str = "version: 1
@@ -41,11 +41,6 @@ fn sent(variable: &str, run: impl FnOnce(&[&str]) -> lab::Output) -> String {
 fn put(path: &str, content: &str) {
     fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
-}
-
-/// Another process writes it, since a child forked by another test would hold it open and so make it busy.
-fn install(path: &str, script: &str) {
-    command("install", &["-Dm755", "/dev/stdin", path]).run_with_stdin(&format!("#!/bin/sh\n{script}\n")).ok();
 }
 
 fn folder() -> String {

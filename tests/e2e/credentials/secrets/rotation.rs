@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use lab::paths::AGENT_BOX;
 use lab::{Engine, Run, TestBox, agent_box, command, unique, wait_until};
 
-use super::{IDLE, POLICY, box_with, credential, folder, in_memory, install, made_up, pid_of, put, sent};
+use super::{IDLE, POLICY, box_with, credential, folder, in_memory, made_up, pid_of, put, sent};
 
 fn count(test_box: &TestBox, text: &str) -> usize {
     agent_box(&["logs", test_box.name()]).ok().matches(text).count()
@@ -61,7 +61,7 @@ fn files_and_the_store_are_followed_under_the_same_placeholder() {
 fn a_command_is_run_again_and_its_failure_keeps_the_value() {
     let (program, values) = (format!("{}/get", folder()), [(); 3].map(|()| made_up()));
     let replace = |script: String| {
-        install(&format!("{program}.new"), &script);
+        lab::install_script(&format!("{program}.new"), &script);
         fs::rename(format!("{program}.new"), &program).unwrap();
     };
     replace(format!("echo {}", values[0]));
