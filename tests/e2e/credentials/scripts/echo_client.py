@@ -1,10 +1,10 @@
 """`echo_client.py CASE...` runs in a box against `echo_server.py`. The placeholder is in KEY."""
 
-import base64, gzip, http.client, json, os, queue, subprocess, sys, zlib
+import base64, gzip, http.client, json, os, queue, ssl, subprocess, sys, zlib
 
 import grpc
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import connect
+from websockets.sync import client
 
 WEB, SOCKET, GRPC = (f"origin.example.test:{port}" for port in os.environ["PORTS"].split())
 KEY = os.environ["KEY"]
@@ -16,6 +16,13 @@ FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 def same(got, expected):
     assert got == expected, f"{got!r:.600} is not {expected!r:.600}"
+
+
+def connect(url, **more):
+    """This client reads and writes on two threads, and can hang when a TLS 1.3 ticket arrives during a write."""
+    context = ssl.create_default_context()
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    return client.connect(url, ssl=context, **more)
 
 
 def send(target, headers={}, body=None, method=None, place=WEB):
