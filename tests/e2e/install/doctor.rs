@@ -7,13 +7,15 @@ fn a_real_box_runs_and_leaves_nothing_behind() {
     in_own_lab(
         r#"
         agent-box install
-        traces() { find /tmp /run /var/lib /etc/agent-box /sys/fs/cgroup -path /run/lab -prune -o -print | sort; cat /proc/mounts; }
+        traces() { find /tmp /run /var/lib /etc/agent-box /sys/fs/cgroup -path /run/lab -prune -o -print | sort; }
         touch said
-        before=$(traces)
+        before=$(traces) mounts=$(</proc/mounts)
         (umask 077 && says 'ok    a real box' agent-box doctor)
         said 'ok    Landlock: version'
         said 'Nothing to fix.'
         [[ $(traces) == "$before" ]]
+        # Copies of the outer lab's mounts may go meanwhile.
+        [[ -z $(comm -13 <(sort <<<"$mounts") <(sort /proc/mounts)) ]]
         [[ ! -s /run/lab/queries.jsonl ]]
         "#,
     );
