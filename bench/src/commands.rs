@@ -12,7 +12,7 @@ use crate::prove_policies::{SHAPES, pair};
 use crate::{Args, report, table};
 
 /// Decisions in the journal, rules in the policy, and running boxes.
-const SIZES: [(usize, usize, usize); 2] = [(10_000, 100, 5), (100_000, 1_000, 50)];
+pub const SIZES: [(usize, usize, usize); 2] = [(10_000, 100, 5), (100_000, 1_000, 50)];
 /// Each with the exit status that is right. BOX has the journal, and RULED the policy, which is within BOUNDARY.
 const COMMANDS: [(&str, &str, i32); 14] = [
     ("logs", "logs BOX", 0),
@@ -42,7 +42,7 @@ pub fn report(args: &Args) -> Result<()> {
             ["policy.yaml", "boundary.yaml"].map(|file| ruled.dir().join(file).display().to_string());
         let words =
             [("BOX", filled.name().into()), ("RULED", ruled.name().into()), ("POLICY", policy), ("BOUNDARY", boundary)];
-        inputs.push((words, folder));
+        inputs.push((words, [folder, ruled.dir(), filled.dir()]));
     }
     table::header(&["usual".into(), "ten times".into()]);
     for (label, line, status) in COMMANDS {
@@ -51,7 +51,7 @@ pub fn report(args: &Args) -> Result<()> {
         })?;
         table::row(&format!("ms for {label}"), 1, samples);
     }
-    inputs.iter().try_for_each(|(_, folder)| fs::remove_dir_all(folder))?;
+    inputs.iter().flat_map(|(_, folders)| folders).try_for_each(fs::remove_dir_all)?;
     let status = SIZES.iter().map(|(.., boxes)| {
         let _sleepers = Sleepers::start(*boxes);
         (0..args.rounds).map(|_| time("status", 0)).collect()
@@ -61,7 +61,7 @@ pub fn report(args: &Args) -> Result<()> {
 }
 
 /// In milliseconds.
-fn time(line: &str, status: i32) -> Result<f64> {
+pub fn time(line: &str, status: i32) -> Result<f64> {
     let (start, words) = (Instant::now(), Vec::from_iter(line.split(' ')));
     let output = lab::command(lab::paths::AGENT_BOX, &words).stdout(Stdio::null()).output()?;
     ensure!(output.status.code() == Some(status), "`agent-box {line}` did not exit {status}: {output:?}");

@@ -30,8 +30,7 @@ pub fn report(args: &Args) -> Result<()> {
     let client = Client::load(&load_box)?;
     let (port, arrivals) = collect()?;
     let flags = format!("--bytes={SMALL} --connections=32 --seconds={}", 2.0 * args.seconds);
-    let target = format!("[telemetry.bench]\nkind = 'otlp'\ndestination = 'http://127.0.0.1:{port}'");
-    let samples = table::alternate(&["", &target], args.rounds, |target| {
+    let samples = table::alternate(&["", &target(port)], args.rounds, |target| {
         let test_box = load_box().config(target);
         let figures = client.run((&test_box).into(), &[], ORIGIN, &flags)?;
         let figure = |name| figures[name].as_f64().context("a figure is missing");
@@ -48,8 +47,12 @@ pub fn report(args: &Args) -> Result<()> {
     Ok(())
 }
 
+pub fn target(port: u16) -> String {
+    format!("[telemetry.bench]\nkind = 'otlp'\ndestination = 'http://127.0.0.1:{port}'")
+}
+
 /// How many requests have both their record and their span here, and how many a second since the first was decided.
-fn tally(arrivals: &Receiver<Arrival>) -> Result<[f64; 2]> {
+pub fn tally(arrivals: &Receiver<Arrival>) -> Result<[f64; 2]> {
     let (mut count, mut first, mut last) = (0, u64::MAX, UNIX_EPOCH);
     for (time, gzip) in arrivals.try_iter() {
         let mut body = Vec::new();
@@ -70,7 +73,7 @@ fn start_of_first_span(body: &[u8]) -> Option<u64> {
 }
 
 /// A collector that only keeps what it gets, and so leaves the cores to the box.
-fn collect() -> Result<(u16, Receiver<Arrival>)> {
+pub fn collect() -> Result<(u16, Receiver<Arrival>)> {
     let (listener, (sender, arrivals)) = (TcpListener::bind("127.0.0.1:0")?, channel());
     let port = listener.local_addr()?.port();
     std::thread::spawn(move || {

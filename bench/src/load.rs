@@ -31,7 +31,7 @@ static EXPECTED: [u8; 65536] = [b'x'; 65536];
 
 #[derive(Parser)]
 struct Args {
-    /// With its port, if that is not 443. The sink listens on the next.
+    /// With its port, if that is not 443. The sink listens on the next, and gRPC on the one after.
     host: String,
     /// The length of each reply, which is also its path; or of each upload or message.
     #[arg(long)]
@@ -55,6 +55,9 @@ struct Args {
     /// Have the sink echo WebSocket messages.
     #[arg(long, conflicts_with_all = ["streams", "upload"])]
     websocket: bool,
+    /// Have a gRPC server echo messages.
+    #[arg(long, requires = "streams")]
+    grpc: bool,
     /// Post this.
     #[arg(long, conflicts_with_all = ["streams", "upload", "websocket"])]
     json: Option<String>,
@@ -118,7 +121,7 @@ impl Load {
         config.alpn_protocols = vec![if args.streams.is_some() { "h2" } else { "http/1.1" }.into()];
         let (host, bytes, key) = (&args.host, args.bytes, env::var("API_KEY").context("API_KEY")?);
         let (name, port) = host.split_once(':').unwrap_or((host, "443"));
-        let port = port.parse::<u16>()? + u16::from(args.upload || args.websocket);
+        let port = port.parse::<u16>()? + u16::from(args.upload || args.websocket) + 2 * u16::from(args.grpc);
         let (host, name) = (format!("{name}:{port}"), ServerName::try_from(name.to_owned())?);
         let proxy = env::var("HTTPS_PROXY").ok().map(|url| url.replace("http://", ""));
         let tunnel = proxy.as_ref().map(|_| format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n"));
@@ -132,6 +135,11 @@ impl Load {
         };
         let request = format!("{method} /{bytes} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {key}\r\n{rest}");
         let http2_request = http::Request::get(format!("https://{host}/{bytes}"));
+        let http2_request = if args.grpc {
+            http2_request.method("POST").header("content-type", "application/grpc")
+        } else {
+            http2_request
+        };
         let http2_request = http2_request.header("authorization", format!("Bearer {key}")).body(())?;
         Ok(Self { args, name, address, tunnel, connector: Arc::new(config).into(), request, http2_request })
     }
@@ -195,15 +203,22 @@ impl Load {
 
     async fn fetch_http2(&self, sender: &mut SendRequest<Bytes>) -> Result<()> {
         std::future::poll_fn(|context| sender.poll_ready(context)).await?;
-        let reply = sender.send_request(self.http2_request.clone(), true)?.0.await?;
+        let (reply, mut upload) = sender.send_request(self.http2_request.clone(), !self.args.grpc)?;
+        let prefix = if self.args.grpc { [&[0][..], &(self.args.bytes as u32).to_be_bytes()].concat() } else { vec![] };
+        if self.args.grpc {
+            upload.send_data([&prefix, &EXPECTED[..self.args.bytes]].concat().into(), true)?;
+        }
+        let reply = reply.await?;
         ensure!(reply.status() == 200, "a reply is wrong: {reply:?}");
         let (mut body, mut length) = (reply.into_body(), 0);
         while let Some(part) = body.data().await.transpose()? {
-            ensure!(EXPECTED.starts_with(&part), "a reply's body is wrong");
+            let rest = part.strip_prefix(&prefix[length.min(prefix.len())..]);
+            ensure!(rest.is_some_and(|rest| EXPECTED.starts_with(rest)), "a reply's body is wrong");
             body.flow_control().release_capacity(part.len())?;
             length += part.len();
         }
-        ensure!(length == self.args.bytes, "a reply has {length} bytes");
+        ensure!(length == prefix.len() + self.args.bytes, "a reply has {length} bytes");
+        ensure!(!self.args.grpc || body.trailers().await?.is_some_and(|it| it["grpc-status"] == "0"), "a call failed");
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! `make bench`: agent-box beside nginx, runc and other rivals, in one run, inside the lab.
 
+mod chores;
 mod commands;
 mod credentials;
 mod decide;
 mod engines;
 mod export;
 mod goals;
+mod grpc;
 mod idle;
 mod jobs;
 mod nginx;
@@ -112,7 +114,7 @@ impl Row {
             Decide => decide::report(args),
             Report => report::report(args),
             Prove => prove::report(args),
-            Commands => commands::report(args),
+            Commands => commands::report(args).and_then(|()| chores::report(args)),
         };
         without_goal.map(|()| Scores::new())
     }

@@ -5,14 +5,16 @@ use serde_json::{Value, json};
 
 use crate::nginx::{ORIGIN, SMALL};
 use crate::proxy::{self, CLIENT, Client, Leg};
-use crate::{Args, sink, table};
+use crate::{Args, grpc, sink, table};
 
 /// Each takes about 30 bytes.
 const FIELDS: [usize; 2] = [30, 300];
 
 pub fn report(args: &Args) -> Result<()> {
     table::header(&["direct".into(), "agent-box".into()]);
+    grpc::start()?;
     for (protocol, allow) in [
+        ("grpc", json!([{"method": "POST", "path": "/*"}])),
         ("rest", json!([{"method": "POST", "path": "/*"}])),
         ("graphql", json!([{"operation_type": "query", "fields": ["repository*"]}])),
         ("json-rpc", json!([{"method": "tools/call"}])),
@@ -21,17 +23,22 @@ pub fn report(args: &Args) -> Result<()> {
     ] {
         let is_socket = protocol == "websocket";
         let rules: Vec<_> = allow.as_array().into_iter().flatten().map(|allow| json!({"allow": allow})).collect();
-        let port = if is_socket { sink::PORT } else { 443 };
-        let endpoint = json!({"host": ORIGIN, "port": port, "protocol": protocol, "rules": rules});
+        let (port, judged_as) = match protocol {
+            "websocket" => (sink::PORT, protocol),
+            "grpc" => (grpc::PORT, "rest"),
+            _ => (443, protocol),
+        };
+        let endpoint = json!({"host": ORIGIN, "port": port, "protocol": judged_as, "rules": rules});
         let new_box = || proxy::for_load(proxy::keyed_box(vec![endpoint.clone()], &[CLIENT]));
         let client = Client { action: if is_socket { "connect" } else { "request" }, ..Client::load(&new_box)? };
         for body in FIELDS.map(|fields| body(protocol, fields).to_string()) {
             let label = format!("{protocol}, {:.0} KB, a second", body.len() as f64 / 1e3);
-            let message = match is_socket {
-                true => format!("--bytes={} --websocket", body.len()),
-                false => format!("--bytes={SMALL} --json={body}"),
+            let message = match protocol {
+                "websocket" => format!("--bytes={} --websocket --connections=32", body.len()),
+                "grpc" => format!("--bytes={} --grpc --streams=32", body.len()),
+                _ => format!("--bytes={SMALL} --json={body} --connections=32"),
             };
-            let flags = format!("{message} --connections=32 --seconds={}", args.seconds);
+            let flags = format!("{message} --seconds={}", args.seconds);
             client.compare(args, &[Leg::Direct, Leg::AgentBox], &flags, &[(&label, "per_second")])?;
         }
     }

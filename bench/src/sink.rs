@@ -25,11 +25,7 @@ pub fn start() -> Result<()> {
     if TcpStream::connect((lab::net::ORIGIN, PORT)).is_ok() {
         return Ok(());
     }
-    let chain = CertificateDer::pem_file_iter(CERTIFICATE)?.collect::<Result<_, _>>()?;
-    let key = PrivateKeyDer::from_pem_file(CERTIFICATE_KEY)?;
-    let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config =
-        Arc::new(config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?);
+    let config = Arc::new(tls()?);
     let listener = TcpListener::bind((lab::net::ORIGIN, PORT))?;
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
@@ -38,6 +34,13 @@ pub fn start() -> Result<()> {
         }
     });
     Ok(())
+}
+
+pub fn tls() -> Result<ServerConfig> {
+    let chain = CertificateDer::pem_file_iter(CERTIFICATE)?.collect::<Result<_, _>>()?;
+    let key = PrivateKeyDer::from_pem_file(CERTIFICATE_KEY)?;
+    let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    Ok(config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?)
 }
 
 /// Hangs up on whatever is wrong, which fails the client.
