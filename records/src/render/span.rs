@@ -39,6 +39,7 @@ pub struct Span {
     parent: Option<Parent>,
     sequence: u64,
     start: SystemTime,
+    end: Option<SystemTime>,
     action: Action,
     method: Option<&'static str>,
     verdict: Verdict,
@@ -56,6 +57,11 @@ pub struct Ending {
 }
 
 impl Span {
+    /// Fixes its end, for one that is rendered later.
+    pub fn ended(self) -> Self {
+        Self { end: Some(SystemTime::now()), ..self }
+    }
+
     pub(super) fn ids(&self, json: &mut Json) {
         ids(json, self.trace, self.id);
     }
@@ -74,6 +80,7 @@ impl Renderer {
             parent,
             sequence: self.sequence,
             start,
+            end: None,
             action: decision.request.map_or(subject.action, |_| Action::Request),
             method: decision.request.map(|request| listed(request.method)),
             verdict: decision.verdict,
@@ -99,7 +106,7 @@ impl Renderer {
         json.raw(r#","startTimeUnixNano":""#);
         json.digits(nanoseconds(span.start));
         json.raw(r#"","endTimeUnixNano":""#);
-        json.digits(nanoseconds(SystemTime::now().max(span.start)));
+        json.digits(nanoseconds(span.end.unwrap_or_else(SystemTime::now).max(span.start)));
         let is_error = ending.has_failed
             || ending.status.is_some_and(|status| status >= 400)
             || matches!(span.verdict, Verdict::Denied | Verdict::Failed);

@@ -18,6 +18,8 @@ use super::Recorder;
 
 /// How long a span waits to be written, and a decision to be reported for signing.
 const LINGER: Duration = Duration::from_secs(1);
+/// About a line of them.
+const SPANS_AT_ONCE: usize = 40;
 const BETWEEN_COUNTS: Duration = Duration::from_secs(30);
 /// While the keeper does not read, further events other than control records are lost, and counted.
 const MAX_WAITING: usize = 1024;
@@ -26,6 +28,9 @@ const MAX_WAITING: usize = 1024;
 pub struct Outbox {
     waiting: RefCell<VecDeque<ToKeeper>>,
     sender: Cell<Option<Waker>>,
+    /// They are rendered and written together, when no response is waiting for that.
+    spans: RefCell<Vec<(Span, Ending)>>,
+    has_many_spans: Notify,
     has_news: Notify,
     may_have_counts: Notify,
     reported: Cell<Progress>,
@@ -36,7 +41,13 @@ pub struct Outbox {
 impl Recorder {
     /// Starts the tasks that catch up after a decision. They have no timer while nothing happens.
     pub fn start(self: &Rc<Self>) {
-        let (spans, counts) = (self.clone(), self.clone());
+        let (many, spans, counts) = (self.clone(), self.clone(), self.clone());
+        spawn_local(async move {
+            loop {
+                many.outbox.has_many_spans.notified().await;
+                many.write_spans();
+            }
+        });
         spawn_local(async move {
             loop {
                 spans.outbox.has_news.notified().await;
@@ -124,14 +135,25 @@ impl Recorder {
 
     pub(super) fn end_span(&self, span: Option<Span>, ending: Ending) {
         if let Some(span) = span {
-            self.journal.borrow_mut().end_span(&span, ending);
+            let mut spans = self.outbox.spans.borrow_mut();
+            spans.push((span.ended(), ending));
+            if spans.len() == SPANS_AT_ONCE {
+                self.outbox.has_many_spans.notify_one();
+            }
             self.outbox.has_news.notify_one();
         }
     }
 
-    fn catch_up(self: &Rc<Self>) {
-        self.journal.borrow_mut().stage_spans();
+    fn write_spans(self: &Rc<Self>) {
+        let mut journal = self.journal.borrow_mut();
+        self.outbox.spans.borrow_mut().drain(..).for_each(|(span, ending)| journal.end_span(&span, ending));
+        journal.stage_spans();
+        drop(journal);
         self.commit();
+    }
+
+    fn catch_up(self: &Rc<Self>) {
+        self.write_spans();
         self.report_progress();
     }
 
