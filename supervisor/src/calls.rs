@@ -15,6 +15,7 @@ use wire::{CallId, Channel, FromNetfence, ToNetfence};
 use crate::connection::{self, Accepted};
 use crate::pins::Caller;
 use crate::signals::Signals;
+use crate::vigil::Event;
 use crate::{Supervisor, dns, local, memory, readiness};
 
 /// How many messages are read before open connections get their turn.
@@ -83,7 +84,7 @@ pub async fn answer(
             () = supervisor.netfence.has_mail.notified() => {}
         }
 
-        supervisor.vigil.note();
+        supervisor.vigil.note(Event::Connection);
         let mut is_drained = false;
         for _ in 0..BURST {
             match socket.try_io(Interest::READABLE, || netfence.try_receive()) {

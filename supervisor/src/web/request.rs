@@ -20,6 +20,7 @@ use crate::scrub::{Asked, Scrub};
 use crate::sigv4::Signer;
 use crate::standing::Underway;
 use crate::upstream::{Lease, Route, Upload};
+use crate::vigil::Event;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
@@ -59,7 +60,6 @@ pub async fn forward(
     dialect: &mut Dialect,
 ) -> Result<(Response<Incoming>, Exchange), Refusal> {
     let connection = &route.connection;
-    connection.supervisor.vigil.note();
     let (mut head, body) = request.into_parts();
     let upgrades = upgrade::is_websocket(&head, !body.is_end_stream());
     let is_verbatim = !connection.reads_paths();
@@ -131,8 +131,9 @@ pub async fn forward(
         upload.trace = Some(underway.trace.get_or_init(|| staged.trace(Some(&connection.trace))).clone());
         let permit = staged.written().await?;
 
+        connection.supervisor.vigil.note(Event::Request);
         let sent = route.send(permit, Request::from_parts(head, std::mem::take(&mut upload))).await;
-        connection.supervisor.vigil.note();
+        connection.supervisor.vigil.note(Event::Response);
         if let Some(refusal) = meter.as_ref().and_then(|meter| meter.refusal.get()) {
             return Err(refusal.clone());
         }
