@@ -74,7 +74,7 @@ fn ship(decisions: usize) -> Result<f64> {
     }
     let took = time(&format!("ship {}", test_box.name()), 0)?;
     let arrived = export::tally(&arrivals)?[0];
-    // A denial's span has another name.
-    ensure!(arrived >= 0.95 * decisions as f64, "{arrived} of {decisions} arrived");
+    // The spans of the denials, which are a tenth, have another name and are not counted.
+    ensure!(arrived as usize == decisions * 19 / 20, "{arrived} of {decisions} arrived");
     Ok(fs::remove_dir_all(records).and_then(|()| fs::remove_dir_all(test_box.dir())).map(|()| took)?)
 }

@@ -212,8 +212,9 @@ impl Load {
         ensure!(reply.status() == 200, "a reply is wrong: {reply:?}");
         let (mut body, mut length) = (reply.into_body(), 0);
         while let Some(part) = body.data().await.transpose()? {
-            let rest = part.strip_prefix(&prefix[length.min(prefix.len())..]);
-            ensure!(rest.is_some_and(|rest| EXPECTED.starts_with(rest)), "a reply's body is wrong");
+            let (start, rest) = part.split_at(prefix.len().saturating_sub(length).min(part.len()));
+            let is_right = prefix[length.min(prefix.len())..].starts_with(start) && EXPECTED.starts_with(rest);
+            ensure!(is_right, "a reply's body is wrong");
             body.flow_control().release_capacity(part.len())?;
             length += part.len();
         }

@@ -66,6 +66,9 @@ pub fn filled(size: usize, hosts: usize) -> Result<(TestBox, PathBuf)> {
         if let Some(span) = journal.stage(&journal.subject(&connection), &decision) {
             journal.end_span(&span, Ending { status: Some(200), sent: 100, received: 1024, has_failed: false });
         }
+        if turn + 1 == size {
+            journal.stage_spans();
+        }
         if turn % 8 == 7 || turn + 1 == size {
             journal.commit()?;
             book.decided(journal.progress());
