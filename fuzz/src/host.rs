@@ -81,7 +81,7 @@ pub fn lines(input: &[u8]) {
     let all = however_split(output.as_bytes(), |chunks| {
         let (mut lines, mut all) = (Lines::default(), Vec::new());
         chunks.iter().for_each(|chunk| lines.push(chunk, |line| all.push(line.to_owned())));
-        lines.flush(|line| all.push(line.to_owned()));
+        lines.flush(std::time::Duration::ZERO, |line| all.push(line.to_owned()));
         all
     });
     assert_eq!(all.concat().replace('\r', ""), output.replace(['\r', '\n'], ""));

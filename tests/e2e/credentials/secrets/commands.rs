@@ -18,7 +18,7 @@ fn a_command_gets_its_words_a_home_and_a_path_and_nothing_of_ours() {
             awk '/^CapEff/ {{ print $2 }}' /proc/self/status)"
         sleep 600 &"#
     );
-    lab::install_script(&format!("/usr/local/bin/{name}"), &script);
+    lab::install_script(format!("/usr/local/bin/{name}"), &script);
     let source = format!("cmd://ADDRESS=https://vault.example TOKEN=secret://{stored} {name} 'a $b' \"c d\"");
     let test_box = box_with(&source).config(&credential("SAME", &source));
     for engine in Engine::ALL {
@@ -63,8 +63,8 @@ fn a_command_that_gives_no_secret_stops_the_start_and_is_not_quoted() {
 fn no_workload_may_write_what_a_command_runs() {
     let (shared, outside, value) = (folder(), folder(), made_up());
     let script = format!("echo {value}");
-    lab::install_script(&format!("{shared}/get"), &script);
-    lab::install_script(&format!("{outside}/get"), &script);
+    lab::install_script(format!("{shared}/get"), &script);
+    lab::install_script(format!("{outside}/get"), &script);
     std::os::unix::fs::symlink(format!("{shared}/get"), format!("{outside}/link")).unwrap();
     let (writable, read_only) = (format!("{shared}:/work"), format!("{shared}:/work:ro"));
     for line in [

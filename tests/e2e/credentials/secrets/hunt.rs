@@ -21,7 +21,7 @@ impl Planted {
         let (values, stored, folder) = (NAMES.map(|_| made_up()), unique("hunt"), folder());
         set_secret(&stored, &values[0]);
         put(&format!("{folder}/key"), &values[1]);
-        lab::install_script(&format!("{folder}/get"), &format!("echo {0}; echo {0} >&2", values[2]));
+        lab::install_script(format!("{folder}/get"), &format!("echo {0}; echo {0} >&2", values[2]));
         let sources = [
             format!("secret://{stored}"),
             format!("file://{folder}/key"),

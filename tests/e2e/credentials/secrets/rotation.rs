@@ -61,7 +61,7 @@ fn files_and_the_store_are_followed_under_the_same_placeholder() {
 fn a_command_is_run_again_and_its_failure_keeps_the_value() {
     let (program, values) = (format!("{}/get", folder()), [(); 3].map(|()| made_up()));
     let replace = |script: String| {
-        lab::install_script(&format!("{program}.new"), &script);
+        lab::install_script(format!("{program}.new"), &script);
         fs::rename(format!("{program}.new"), &program).unwrap();
     };
     replace(format!("echo {}", values[0]));
