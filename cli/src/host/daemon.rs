@@ -39,7 +39,14 @@ impl Daemon {
     fn running(folder: PathBuf, name: &str) -> Option<Self> {
         let pid = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
         let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        let is_ours = fs::read_to_string(folder.join("comm")).ok()?.trim_end() == name
+        let is_named = |it: &Path| fs::read_to_string(it.join("comm")).is_ok_and(|comm| comm.trim_end() == name);
+        let parent = || {
+            let stat = fs::read_to_string(folder.join("stat")).ok()?;
+            Some(Path::new("/proc").join(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?))
+        };
+        // A daemon's child has its name until it runs its own program.
+        let is_ours = is_named(&folder)
+            && !is_named(&parent()?)
             && folder.metadata().ok()?.uid() == 0
             && ["ns/pid", "ns/user", "root/etc"]
                 .iter()

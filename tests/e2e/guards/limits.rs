@@ -55,7 +55,7 @@ fn the_receivers_further_clients_wait_their_turn() {
 #[test]
 fn output_and_signals_past_their_share_are_counted() {
     let test_box = with_target("[activity]\noutput = true\n[records]\nmax_size = '1MiB'");
-    let script = r#"seq -f 'line %0999g' 200
+    let script = r#"for i in $(seq 200); do printf 'line %0999d\n' $i; done
         printf '{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"body":{"stringValue":"signal %0999d"}}]}]}]}' 0 >/tmp/log
         curl -fsS --json @/tmp/log "$OTEL_EXPORTER_OTLP_ENDPOINT/v1/logs?[1-200]" >/dev/null"#;
     assert_eq!(Engine::Docker.sh(&test_box, script).ok().lines().count(), 200);

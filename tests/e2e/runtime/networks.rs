@@ -52,6 +52,8 @@ fn a_sibling_on_a_custom_network_is_reached_by_name_also_after_network_connect()
             let late = engine.detach(runtime, &[], IDLE);
             assert_ne!(late.exec(&fetch).code, 0);
             engine.cli(&["network", "connect", &network, &late.id]).ok();
+            // Podman only signals its resolver, and does not wait for it to reload.
+            lab::wait_until("Podman's resolver", || !engine.is_podman() || late.exec(&fetch).code == 0);
             late.exec(&fetch).ok();
             let interfaces = late.exec(&["sh", "-c", "grep -c : /proc/net/dev"]);
             assert_eq!(interfaces.ok(), if matches!(runtime, Runtime::Runc) { "3" } else { "1" });
