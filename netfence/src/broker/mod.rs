@@ -18,7 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{chdir, chroot};
+use rustix::process::{Signal, chdir, chroot, pidfd_send_signal};
 use rustix::thread::CapabilitySet;
 use wire::{Activity, Channel, FromNetfence, ToNetfence, Ward};
 
@@ -83,6 +83,8 @@ impl Broker {
         let mut polled = ends.map(|end| PollFd::from_borrowed_fd(end, PollFlags::IN)).collect::<Vec<_>>();
         let _ = retry_on_intr(|| poll(&mut polled, turn.as_ref()));
         self.containers.end((!polled[0].revents().is_empty()).then_some("the keeper has died"));
+        // A keeper that someone has stopped holds the workload's stderr, whose end an engine waits for.
+        let _ = pidfd_send_signal(&self.keeper, Signal::CONT);
         match result {
             // The keeper reports why the supervisor ended.
             Err(error) if wire::is_hang_up(&error) => Ok(()),

@@ -177,6 +177,18 @@ fn a_box_can_be_removed_while_its_keeper_is_stopped() {
 }
 
 #[test]
+fn a_run_ends_while_its_keeper_is_stopped() {
+    for part in ["workload", "supervisor"] {
+        let container = Engine::Docker28.detach(&api_box(), &[], IDLE);
+        let [keeper, victim] = ["keeper", part].map(|part| pid_of(&container, part));
+        signal(keeper, Signal::SIGSTOP);
+        signal(victim, Signal::SIGKILL);
+        wait_until("the keeper to end", || !is_alive(keeper));
+        assert_eq!(container.wait(), 137);
+    }
+}
+
+#[test]
 fn a_suspend_causes_no_freeze() {
     let test_box = api_box();
     let container = Engine::Docker28.detach(&test_box, &[], IDLE);
