@@ -41,9 +41,16 @@ struct Attach;
 /// To the runtime. A part that ends only because another did says nothing.
 #[derive(Serialize, Deserialize)]
 enum Report {
-    Keeper { netfence: i32, supervisor: i32 },
+    /// The keeper has the box's secrets, and will take `Attach` at once.
+    Waiting,
+    Keeper {
+        netfence: i32,
+        supervisor: i32,
+    },
     Netfence,
-    Supervisor { certificate: String },
+    Supervisor {
+        certificate: String,
+    },
     Failed(String),
 }
 
@@ -92,11 +99,16 @@ impl Parts {
     /// Returns once all three are confined and serving, with the run's CA certificate.
     pub fn attach(mut self, workload: Process) -> Result<(Pids, String)> {
         let (root, ward) = workload.hand_over()?;
-        for channel in &mut self.channels {
-            // A part that is gone has left its reason to be read below.
-            let _ = channel.send(&Attach, ward.after(&[&root])?);
-        }
-        match self.channels.each_mut().map(report) {
+        let [keeper, netfence, supervisor] = &mut self.channels;
+        // A part that is gone has left its reason to be read below.
+        let send = |channel: &mut Channel<_, _>| ward.after(&[&root]).map(|all| drop(channel.send(&Attach, all)));
+        send(netfence).and(send(supervisor))?;
+        // Left unread in the keeper's socket, the workload's stderr would outlive a runtime that is killed.
+        let of_keeper = match report(keeper) {
+            Some(Report::Waiting) => send(keeper).map(|()| report(keeper))?,
+            failure => failure,
+        };
+        match [of_keeper, report(netfence), report(supervisor)] {
             [
                 Some(Report::Keeper { netfence, supervisor }),
                 Some(Report::Netfence),
@@ -244,6 +256,7 @@ fn run_keeper(plan: Plan, runtime: &mut ToRuntime, for_netfence: ToRuntime, for_
 
     admit()?;
     let mut keeper = Keeper::new(paths, definition, run, extra_roots, keeper_to_supervisor)?;
+    runtime.send(&Report::Waiting, vec![])?;
     let ([root], ward) = attached(runtime)?;
     let guard = Guard::new(&ward.process, &root, repositories).context("cannot watch the container's mounts")?;
     let workload = Workload::new(ward, root, door, supervisor, freeze);

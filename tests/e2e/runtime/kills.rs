@@ -120,6 +120,16 @@ fn round(
     if door != Door::Ctr {
         drop(lab::Container { engine, id: id.clone() });
     }
+    if victim == Victim::Engine && !matches!(door, Door::Ctr | Door::Podman) {
+        // A dockerd that was killed between `create` and `start` forgets the task, whichever the runtime.
+        let ctr = |args: &[&str]| {
+            engine.program("ctr", &["--address", engine.containerd_socket(), "--namespace=moby"]).args(args).run()
+        };
+        if ctr(&["tasks", "list"]).ok().lines().any(|task| task.starts_with(&id) && task.ends_with("CREATED")) {
+            println!("Docker has forgotten its task");
+            ctr(&["tasks", "delete", "--force", &id]).ok();
+        }
+    }
     let leftovers = || {
         let files = ["/run", "(", "-lname", &format!("*{id}*"), "-o", "-path", &format!("*{id}/gate.sock"), ")"];
         let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
@@ -180,14 +190,22 @@ pub fn kill_at_random(seed: u64, kills: usize, doors: &[Door]) {
 fn a_create_that_is_killed_leaves_no_process_holding_the_engines_pipes() {
     // The secret never comes, so `create` cannot finish.
     let secret = "[credentials.a]\nsecret = 'cmd://sleep 600'\nenv = 'A'\ndestinations = ['api.example.test']";
-    let test_box = TestBox::new("version: 1").config(secret);
-    for stage in ["youki:[1:INTER]", "youki:[2:INIT]"] {
+    let test_box = TestBox::new("version: 1").config(secret).config("[commands]\ntimeout = '2m'");
+    for stage in ["youki:[1:INTER]", "youki:[2:INIT]", "the parts"] {
         let bundle = lab::Bundle::new(&test_box, &["true"]);
         let mut create = bundle.command(&["create", "--bundle", &bundle.dir, &bundle.id]);
         let mut runtime = Owned(create.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
         // The first is short-lived, and may be missed.
         let has_come = |name: &str| name == stage || name == "youki:[2:INIT]";
         wait_until(stage, || processes_of(&bundle.id).iter().any(|process| has_come(&process.1)));
+        let has_stderr = |(pid, name): &(i32, String)| {
+            let pipe = fs::read_link(format!("/proc/{}/fd/2", runtime.0.id())).ok();
+            let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+            name == "box-netfence" && open.any(|it| it.file_name() != "2" && fs::read_link(it.path()).ok() == pipe)
+        };
+        if stage == "the parts" {
+            wait_until("the netfence to hold the workload", || processes_of(&bundle.id).iter().any(has_stderr));
+        }
         runtime.0.kill().unwrap();
         let mut stderr = runtime.0.stderr.take().unwrap();
         let reader = std::thread::spawn(move || std::io::copy(&mut stderr, &mut std::io::sink()));
