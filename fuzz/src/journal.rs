@@ -85,3 +85,17 @@ pub fn transcode(input: &[u8]) {
         }
     }
 }
+
+pub const PARENTS: &[&[u8]] = &[
+    b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
+    b"01-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00-more",
+];
+
+/// Only a header of the standard's shape is taken, and its flags change nothing.
+pub fn traceparent(input: &[u8]) {
+    let Some(parent) = records::Parent::parse(input) else { return };
+    let is_right =
+        |(at, byte): (usize, &u8)| if [2, 35, 52].contains(&at) { *byte == b'-' } else { byte.is_ascii_hexdigit() };
+    assert!(input[..55].iter().enumerate().all(is_right) && (input.len() == 55 || !input.starts_with(b"00")));
+    assert_eq!(records::Parent::parse(&[b"00", &input[2..53], b"ff"].concat()), Some(parent));
+}

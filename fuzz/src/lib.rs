@@ -5,6 +5,7 @@
 mod files;
 mod host;
 mod journal;
+mod replies;
 mod requests;
 mod streams;
 
@@ -32,6 +33,9 @@ macro_rules! properties {
             journal::written TEXTS,
             journal::damaged LINES,
             journal::transcode REQUESTS,
+            journal::traceparent PARENTS,
+            replies::messages MESSAGES,
+            replies::range RANGES,
             requests::glob GLOBS,
             requests::target TARGETS,
             requests::host HOSTS,

@@ -10,7 +10,8 @@ use tokio::io::BufReader;
 
 use crate::{holds, however_split, splits, text};
 
-const SECRET: &[u8] = b"sk-7f3a9c1e/5b2d4086+aa";
+pub const SECRET: &[u8] = b"sk-7f3a9c1e/5b2d4086+aa";
+pub static SCRUBBER: LazyLock<Scrubber> = LazyLock::new(|| Scrubber::new([(SECRET, "placeholder")].into_iter()));
 
 pub const OPENINGS: &[&[u8]] = &[
     b"GET http://a.example/ HTTP/1.1\r\nHost: b.example\r\n\r\nbody",
@@ -89,7 +90,6 @@ pub fn resets(input: &[u8]) {
 
 /// Whatever surrounds the secret, and wherever chunks end, neither it nor its base64 comes out.
 pub fn scrub(input: &[u8]) {
-    static SCRUBBER: LazyLock<Scrubber> = LazyLock::new(|| Scrubber::new([(SECRET, "placeholder")].into_iter()));
     let (before, after) = input[..input.len().min(256)].split_at(input.len().min(256) / 2);
     let plain = [before, SECRET, after].concat();
     for reply in [BASE64_STANDARD.encode(&plain).into_bytes(), plain] {

@@ -51,6 +51,8 @@ pub use lifecycle::{Setup, run};
 pub mod parsers {
     pub use crate::opening::Opening;
     pub use crate::scrub::coding::{Coding, Decoder};
+    pub use crate::scrub::messages::Messages;
+    pub use crate::scrub::range::Wish;
     pub use crate::scrub::{Fit, Scrubber, Stream};
     pub use crate::web::frames::{Sink, Source};
     pub use crate::web::resets::Resets;

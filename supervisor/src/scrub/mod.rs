@@ -5,8 +5,8 @@
 
 pub mod coding;
 mod form;
-mod messages;
-mod range;
+pub mod messages;
+pub mod range;
 mod response;
 mod search;
 mod stored;
