@@ -34,12 +34,10 @@ impl Counts {
         self.counted.entry(key).or_insert_with(|| (0, SystemTime::now())).0 += records;
     }
 
-    /// Counts records whose write failed.
+    /// Counts records whose write failed. With none, the gap stands for spans.
     pub fn lose(&mut self, records: u64, since: SystemTime) {
-        if records > 0 {
-            let lost = self.lost.get_or_insert((0, since));
-            *lost = (lost.0 + records, lost.1.min(since));
-        }
+        let lost = self.lost.get_or_insert((0, since));
+        *lost = (lost.0 + records, lost.1.min(since));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -106,6 +106,7 @@ impl Journal {
     /// Hands everything staged to the kernel. What fails is dropped, and counted for a gap record.
     pub fn commit(&mut self) -> io::Result<()> {
         self.close_line();
+        let has_staged = !self.writer.staged.bytes.is_empty();
         let result = if self.is_full {
             Err(io::Error::other("it is full of recent records; raise max_size under [records] in box.toml"))
         } else if self.writer.written.bytes > self.segment_bytes + OVERRUN_BYTES {
@@ -113,7 +114,7 @@ impl Journal {
         } else {
             self.writer.commit()
         };
-        if result.is_err() {
+        if result.is_err() && has_staged {
             self.writer.discard();
             let kept = self.committed.max(self.writer.written.head.records);
             self.counts.lose(self.renderer.sequence - kept, SystemTime::now());

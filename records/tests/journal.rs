@@ -185,3 +185,17 @@ fn a_failed_write_is_an_error_and_becomes_a_gap() {
     let [gap] = &journal.take_counts()[..] else { panic!() };
     assert_eq!((gap.action, gap.field(attribute::COUNT)), (Action::Gap, Some(&Field::Number(3))));
 }
+
+#[test]
+fn a_span_that_cannot_be_written_leaves_a_gap() {
+    let mut journal = Journal::new(append(Path::new("/dev/null")), &info("r1"), &Limits::NONE);
+    let span = journal.stage(&journal.subject(&CONNECTION), &allowed()).unwrap();
+    journal.commit().unwrap();
+    journal.is_full = true;
+    assert!(journal.commit().is_err() && !journal.has_counts());
+    journal.end_span(&span, Ending::default());
+    journal.stage_spans();
+    journal.commit().unwrap_err();
+    let [gap] = &journal.take_counts()[..] else { panic!() };
+    assert_eq!((gap.action, gap.field(attribute::COUNT)), (Action::Gap, Some(&Field::Number(0))));
+}
